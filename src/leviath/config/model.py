@@ -243,6 +243,20 @@ class Observability(Struct, frozen=True):
     capture_model_input: bool = False
 
 
+class Cluster(Discreet, frozen=True, forbid_unknown_fields=True):
+    temporal: str  # host:port
+    postgres: str  # a URL
+    namespace: str = "default"
+    queue: str = "default"
+    api_key: str | None = None  # else TEMPORAL_API_KEY
+    tls: bool | None = None  # unset: on if there is an API key or any of the next four
+    tls_ca: str | None = None
+    tls_cert: str | None = None
+    tls_key: str | None = None
+    tls_server_name: str | None = None
+    failover_secs: Count = 5  # how long a worker may be silent before its runs move
+
+
 class Settings(Discreet, frozen=True):
     """The top level of config.toml."""
 
@@ -281,6 +295,7 @@ class Settings(Discreet, frozen=True):
     webhook: Webhook = Webhook()
     serve: Serve = Serve()
     observability: Observability = Observability()
+    cluster: Cluster | None = None
 
 
 class Config(Settings, frozen=True):

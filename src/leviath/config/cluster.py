@@ -1,0 +1,37 @@
+"""The `[cluster]` table alone. It says where runs are stored, so it is read even when the rest of the file is wrong."""
+
+from __future__ import annotations
+
+from importlib.util import find_spec
+
+from leviath.config.model import Cluster
+from leviath.errors import LeviathError
+from leviath.paths import Home
+from leviath.tomlfile import TomlFile, read_text
+from leviath.tomlread import Report, convert
+
+
+def cluster_of(home: Home) -> Cluster | None:
+    path = home.config_file
+    try:
+        text = path.read_bytes()
+    except OSError:
+        return None
+    if not any(line.lstrip(b"\xef\xbb\xbf[ \t\"'").startswith(b"cluster") for line in text.splitlines()):
+        return None
+    try:
+        table = TomlFile(read_text(path)).data.get("cluster")
+    except LeviathError as error:
+        raise LeviathError(f"cannot load {path}: {error}") from None
+    if table is None:
+        return None
+    report = Report()
+    if (cluster := convert(table, Cluster, report)) is None or report.errors:
+        raise LeviathError(f"cannot load [cluster] in {path}: {'; '.join(map(str, report.errors))}")
+    require_extra()
+    return cluster
+
+
+def require_extra() -> None:
+    if not (find_spec("temporalio") and find_spec("psycopg")):
+        raise LeviathError("a cluster needs the `cluster` extra: in leviath's checkout, run `pip install '.[cluster]'`")
