@@ -8,7 +8,7 @@ import os
 import shutil
 import tarfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple
@@ -53,7 +53,7 @@ class _Allowance:
             raise LeviathError(f"an agent's directories may nest at most {MAX_DEPTH} deep")
 
 
-def _is_left_out(parts: tuple[str, ...]) -> bool:
+def is_left_out(parts: tuple[str, ...]) -> bool:
     return any(fnmatchcase(part, pattern) for part in parts for pattern in LEFT_OUT)
 
 
@@ -64,7 +64,7 @@ def contents(directory: Path, *, follow_links: bool) -> Contents:
     def walk(folder: Path) -> None:
         for path in sorted(folder.iterdir()):
             name = path.relative_to(root)
-            if _is_left_out((path.name,)) or (path.is_symlink() and _is_left_out(_target(path, root, follow_links))):
+            if is_left_out((path.name,)) or (path.is_symlink() and is_left_out(link_target(path, root, follow_links))):
                 found.left_out.append(name)
             elif path.is_dir():
                 allowance.take(name.parts, 0)
@@ -79,11 +79,11 @@ def contents(directory: Path, *, follow_links: bool) -> Contents:
     return found
 
 
-def _source(directory: Path, name: Path) -> Path:
+def source_of(directory: Path, name: Path) -> Path:
     return tools_of(directory.resolve()) / name.name if name.parent == Path("tools") else directory / name
 
 
-def _target(link: Path, root: Path, follow: bool) -> tuple[str, ...]:
+def link_target(link: Path, root: Path, follow: bool) -> tuple[str, ...]:
     target, name = Path(os.path.realpath(link)), link.relative_to(root)
     if not follow:
         raise LeviathError(f"{name} is a symbolic link: put a copy of the file in its place")
@@ -95,14 +95,18 @@ def _target(link: Path, root: Path, follow: bool) -> tuple[str, ...]:
 
 
 def pack(directory: Path, files: list[Path]) -> bytes:
-    """The same files give the same bytes: no owner or time is recorded."""
+    sources = ((name, source_of(directory, name)) for name in files)
+    return archived((name, source.read_bytes(), source.stat().st_mode) for name, source in sources)
+
+
+def archived(files: Iterable[tuple[Path, bytes, int]]) -> bytes:
+    """From each file's name, content and mode. The same files give the same bytes: no owner or time is recorded."""
     packed = io.BytesIO()
     with gzip.GzipFile(fileobj=packed, mode="wb", mtime=0) as stream, tarfile.open(fileobj=stream, mode="w") as archive:
-        for name in files:
-            entry, status = tarfile.TarInfo(name.as_posix()), _source(directory, name).stat()
-            entry.size, entry.mode = status.st_size, _plain_mode(status.st_mode)
-            with _source(directory, name).open("rb") as file:
-                archive.addfile(entry, file)
+        for name, content, mode in files:
+            entry = tarfile.TarInfo(name.as_posix())
+            entry.size, entry.mode = len(content), _plain_mode(mode)
+            archive.addfile(entry, io.BytesIO(content))
     return packed.getvalue()
 
 
@@ -110,18 +114,23 @@ def copy(directory: Path, into: Path) -> list[Path]:
     """Copy an agent's files. Returns those left out."""
     files, left_out = contents(directory, follow_links=False)
     for name in files:
-        with _source(directory, name).open("rb") as file:
+        with source_of(directory, name).open("rb") as file:
             _write(file, into / name, os.fstat(file.fileno()).st_mode)
     return left_out
 
 
 def unpack(bundle: Path, into: Path) -> list[Path]:
     """Write a bundle's files, and only below `into`. Returns those left out."""
+    with bundle.open("rb") as file:
+        return extract(file, into, is_left_out)
+
+
+def extract(packed: IO[bytes], into: Path, leaves_out: Callable[[tuple[str, ...]], bool]) -> list[Path]:
     left_out = []
     try:
-        with _BoundedGzip(bundle) as stream, tarfile.open(fileobj=stream, mode="r|") as archive:
+        with _BoundedGzip(fileobj=packed, mode="rb") as stream, tarfile.open(fileobj=stream, mode="r|") as archive:
             for name, entry in _entries(archive):
-                if _is_left_out(name.parts):
+                if leaves_out(name.parts):
                     left_out.append(name)
                 elif file := archive.extractfile(entry):
                     _write(file, into / name, entry.mode)

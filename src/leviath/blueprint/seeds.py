@@ -7,6 +7,8 @@ from msgspec import Struct
 from leviath.blueprint.values import NOT_EMPTY, Tool
 from leviath.tomlkeys import LAX, Written, doc
 
+IN_BLUEPRINT = "blueprint:"
+
 
 class CallerSeed(Struct, frozen=True, tag="caller"):
     """A value from the caller, given as `--<key>`. The task's key is `task`."""

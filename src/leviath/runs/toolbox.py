@@ -47,14 +47,13 @@ class Toolbox:
 
     async def find(self, blueprint: Blueprint, directory: Path, launch: e.Launch, config: Config) -> Found:
         """A blueprint that grants only built-in tools costs no look at the disk."""
-        wanted, stages = _wanted(blueprint), blueprint.stages.values()
-        if not wanted and not any(stage.available_connectors or stage.available_global_tools for stage in stages):
+        if not looks_for_tools(blueprint):
             return Found()
         functions = Found(tuple(FunctionTool(function.spec) for function in self.functions.values()))
         configured, brought = {s.name for s in config.mcp_servers}, list(_own_servers(blueprint, directory))
         if not configured and not brought:
             return await self.scan(functions, blueprint, directory, launch)
-        wanted -= names.ALL
+        wanted = _wanted(blueprint) - names.ALL
         wanted -= {tool.spec.name for tool in (await self.scan(functions, blueprint, directory, launch)).tools}
         own = [server for server in brought if server.name not in configured]
         servers = [server for server in (*config.mcp_servers, *own) if _is_wanted(server, wanted, blueprint)]
@@ -135,6 +134,11 @@ class Toolbox:
             except LeviathError as error:  # the call has had its effect, so it must not look as if it failed
                 text += f"\n[A file in this result was left out: {error}]"
         return Outcome(text, parts=tuple(parts))
+
+
+def looks_for_tools(blueprint: Blueprint) -> bool:
+    stages = blueprint.stages.values()
+    return bool(_wanted(blueprint)) or any(s.available_connectors or s.available_global_tools for s in stages)
 
 
 def _own_servers(blueprint: Blueprint, directory: Path) -> Iterable[McpServer]:

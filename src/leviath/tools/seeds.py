@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from leviath.blueprint.model import Blueprint, Region, Stage
 from leviath.blueprint.seeds import (
+    IN_BLUEPRINT,
     CallerSeed,
     CommandSeed,
     FilesSeed,
@@ -34,7 +35,6 @@ from leviath.tools.scene import Scene
 
 MAX_SEED_BYTES = 900_000  # for one file, one script's result or one stream of a command
 MAX_FILES_BYTES = 16 * 1024 * 1024  # for all the files of one seed: far more than any window holds
-_IN_BLUEPRINT = "blueprint:"
 
 
 class Seeds(NamedTuple):
@@ -154,12 +154,12 @@ class _Sources:
 
     def _split(self, written: str) -> tuple[str, str]:
         """The directory that a path starts from, and the path without its prefix."""
-        if written.startswith(_IN_BLUEPRINT):
-            return os.path.realpath(self.directory), written.removeprefix(_IN_BLUEPRINT)
+        if written.startswith(IN_BLUEPRINT):
+            return os.path.realpath(self.directory), written.removeprefix(IN_BLUEPRINT)
         return self.workspace.root, written
 
     def _resolve(self, written: str) -> str:
-        if not written.startswith(_IN_BLUEPRINT) or "\0" in written:
+        if not written.startswith(IN_BLUEPRINT) or "\0" in written:
             return self.workspace.resolve(written, write=False)
         base, path = self._split(written)
         real = real_path(os.path.join(base, path))
