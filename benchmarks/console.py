@@ -2,12 +2,14 @@
 
 import shutil
 import statistics
+import sys
 import time
 
-from crowd import COUNT, crowd
 from playwright.sync_api import sync_playwright
+from rig import crowd
 from support.browser import OFFLINE
 
+COUNT = int(sys.argv[1]) if sys.argv[1:] else 1000
 FRAMES = 300
 SCROLL = """async (frames) => {
   const times = [];
@@ -44,6 +46,6 @@ def measure(lev, page, turns):
     print(f"turns a second meanwhile: {(next(turns) - first_turn) / secs:.0f}")
 
 
-with crowd() as (harness, counter), sync_playwright() as playwright:
+with crowd(COUNT) as (harness, counter), sync_playwright() as playwright:
     browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE)
     measure(harness, browser.new_page(), counter)

@@ -3,17 +3,13 @@
 import itertools
 import os
 import statistics
+import sys
 import time
-from pathlib import Path
 
-from crowd import COUNT, crowd
+from rig import cpu_secs, crowd
 
+COUNT = int(sys.argv[1]) if sys.argv[1:] else 1000
 PRESSES = 100
-
-
-def cpu_secs(pid):
-    fields = Path(f"/proc/{pid}/stat").read_text().split()
-    return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
 
 
 def measure(lev, turns):
@@ -38,5 +34,5 @@ def measure(lev, turns):
     print(f"turns made meanwhile: {next(turns)}")
 
 
-with crowd() as (harness, counter):
+with crowd(COUNT) as (harness, counter):
     measure(harness, counter)

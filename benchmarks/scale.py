@@ -1,26 +1,30 @@
-"""Whether the daemon's CPU time grows faster than its job: each case at a usual size and at ten times it. Linux only.
+"""Whether anything grows faster than its job: each case at a usual size and at ten times it. Linux only.
 
-python benchmarks/scale.py [CASE]...
+    python benchmarks/scale.py [CASE]...
+
+A row gives the CPU time of all our processes together (the daemon, the command, the HTTP server; not the model), and
+the peak memory of the largest that took part. Growth is 10 where cost follows size, and 1 where size does not matter.
 """
 
+import argparse
 import itertools
 import os
-import re
-import resource
 import subprocess
 import sys
-import tempfile
-import time
-from contextlib import contextmanager
-from http.client import HTTPConnection
-from pathlib import Path
 
-from load import cpu_secs  # which also makes `support` importable
-from support.lev import Lev, stage, until
-from support.model import Answer, Gate, ModelServer, calls
+from meter import Meter
+from rig import scratch
+from support.lev import stage, until
+from support.model import Answer, Gate, calls
 
-TOKEN = os.urandom(24).hex()
 ENDLESS = "max_iterations = 0\n[repetition_detection]\nenabled = false\n"
+LAST = "transitions = {}\n"
+SUBMIT = calls("submit_output", content="Done.")
+BRIEF = Answer(text="Done.", delay=0.03)  # long enough for each change to be exported by itself
+PROVIDERS = {
+    "messages": "anthropic", "chat": "loopback", "responses": "openai", "gemini": "google", "converse": "bedrock",
+    "ollama": "ollama",
+}  # fmt: skip
 MCP_SERVER = """
 import json, sys
 schema = {"type": "object", "properties": {"text": {"type": "string"}}}
@@ -38,56 +42,9 @@ for request in map(json.loads, sys.stdin):
 """
 
 
-def daemon_pid(lev):
-    return int(lev.home.pid_file.read_text().split()[0])
-
-
-@contextmanager
-def timed(lev, what, count=1):
-    """Prints the CPU time of the daemon and of the commands, for each of `count` things."""
-
-    def spent():
-        commands = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return cpu_secs(daemon_pid(lev)) if os.path.exists(
-            lev.home.socket
-        ) else 0, commands.ru_utime + commands.ru_stime
-
-    before, start = spent(), time.monotonic()
-    yield
-    daemon, commands = (1000 * (b - a) / count for a, b in zip(before, spent(), strict=True))
-    print(f"  {what}: daemon {daemon:.2f} ms, commands {commands:.2f} ms ({time.monotonic() - start:.1f} s in all)")
-
-
-def run(lev):
-    command = lev.start("run", lev.blueprint, "--task", "Go.", "--yolo", "--wait")
-    errors = command.communicate()[1]
-    assert command.returncode == 0, errors
-
-
-def in_python(lev, what, count=1):
-    code = "import leviath, sys\nwith leviath.Agent(sys.argv[1], yolo=True).stream('Go.') as stream: list(stream)"
-    with timed(lev, f"{what} in Python, imports included", count):
-        subprocess.run([sys.executable, "-c", code, lev.blueprint], env=lev.env, cwd=lev.work, check=True)
-
-
-def over_http(lev, *paths):
-    server = lev.start("serve", "--port", 0, "--token", TOKEN, stderr=subprocess.STDOUT)
-    port = next(found[1] for line in server.stdout if (found := re.search(r"127\.0\.0\.1:(\d+)", line)))
-    connection = HTTPConnection("127.0.0.1", int(port))
-    for path in paths:
-        before = cpu_secs(server.pid)
-        for _ in range(5):
-            connection.request("GET", path, headers={"Authorization": f"Bearer {TOKEN}"})
-            response = connection.getresponse()
-            body = response.read()
-            assert response.status == 200, body
-        print(f"  GET {path}: server {200 * (cpu_secs(server.pid) - before):.0f} ms")
-    server.terminate()
-    server.wait()
-
-
-def repeating(answer, times):
-    turns = itertools.cycle([answer] * times + ["Done."])
+def in_turn(*answers):
+    """A script that gives these answers and "Done.", and then starts again."""
+    turns = itertools.cycle([*answers, "Done."])
     return lambda _: next(turns)
 
 
@@ -96,59 +53,79 @@ def spawn_many(lev, count):
     return [line.split()[1] for done in printed for line in done.stdout.splitlines()]
 
 
+def stages(lev, size):
+    edges = [f"transitions.s{n + 1} = {{}}" for n in range(size - 1)] + [LAST]
+    lev.agent("".join(stage(f"s{n}", extra=edge) for n, edge in enumerate(edges)))
+    lev.command("validate {blueprint}")
+    lev.model.script = lambda _: Answer(delay=600)
+    with lev.measure("spawn"):
+        run_id = lev.spawn()
+    lev("cancel", run_id)
+    lev.model.script = lambda _: BRIEF
+    lev.run("run")
+    lev.command("stages {run}", "timeline {run}", "context {run} --json", "replay {run}")
+    lev.request("GET /api/agents/{run}/stages", "GET /api/agents/{run}/graph")
+    lev.model.script = lambda _: "Done."
+    lev.python("run")
+
+
 def turns(lev, size):
     window = '[context.regions.conversation]\nkind = "sliding_window"\nmax_tokens = 40000\nmax_items = 40\n'
-    lev.agent(window + stage(tools=["read_file"], extra=ENDLESS))
+    lev.agent(window + stage(tools=["read_file", "submit_output"], extra=ENDLESS))
     (lev.work / "a.txt").write_text("a line of an ordinary text file\n" * 64)
-    lev.model.script = repeating(calls("read_file", path="a.txt"), size)
-    with timed(lev, "a turn", size):
-        lev.wait(run_id := lev.spawn())
-    for command in ("result", "timeline", "context"):
-        with timed(lev, command):
-            lev.start(command, run_id).communicate()
-    over_http(lev, f"/api/agents/{run_id}/context", f"/api/agents/{run_id}/logs")
-    in_python(lev, "a turn", size)
-
-
-def stages(lev, size):
-    edges = [f"transitions.s{n + 1} = {{}}" for n in range(size - 1)] + ["transitions = {}"]
-    lev.agent("".join(stage(f"s{n}", extra=edge) for n, edge in enumerate(edges)))
-    lev.model.script = lambda _: Answer(text="Done.", delay=0.03)  # so that each stage is exported by itself
-    with timed(lev, "a stage", size):
-        run(lev)
+    lev.model.script = in_turn(*[calls("read_file", path="a.txt")] * size, SUBMIT)
+    lev.run("run")
+    lev.python("run")
+    lev.command("result {run}", "timeline {run} --calls", "context {run}", "watch {run}", "replay {run}")
+    reads = "result", "context", "context/history", "logs", "lines", "turns"
+    lev.request(*(f"GET /api/agents/{{run}}/{what}" for what in reads))
+    lev.model.script = lambda _: "Done."
+    lev.command("fork {run} --wait", "rm {run}")
 
 
 def fan_out(lev, size):
-    split = 'mode = "fan_out"\nworker_stage = "work"\nmerge_stage = "merge"\nmax_workers = 4'
-    last = "transitions = {}\n"
-    lev.agent(stage("split", extra=split) + stage("merge", extra=last) + stage(extra=last + "allow_as_worker = true"))
-    first = iter([calls("fan_out", items=[{"id": f"item{n}", "context": {"n": n}} for n in range(size)])])
-    lev.model.script = lambda _: next(first, Answer(text="Done.", delay=0.03))
-    with timed(lev, "a worker", size):
-        run(lev)
+    split = 'mode = "fan_out"\nworker_stage = "work"\nmerge_stage = "merge"\nmax_workers = 8'
+    lev.agent(stage("split", extra=split) + stage("merge", extra=LAST) + stage(extra=LAST + "allow_as_worker = true"))
+    items = [{"id": f"item{n}", "context": {"n": n}} for n in range(size)]
+    lev.model.script = in_turn(calls("fan_out", items=items), *[BRIEF] * size)
+    lev.run("run")
+    lev.python("run")
+    lev.command("ps", "timeline {run} --tree", "replay {run}")
+    lev.request("GET /api/agents/{run}/tree-status")
+    lev.command("rm {run}")
 
 
 def stored(lev, size):
-    lev.configure(limits="finished_retention_secs = 1")
-    with timed(lev, "a run", size):
-        for run_id in spawn_many(lev, size):
-            lev.wait(run_id)
-    time.sleep(2)
-    for words in (["ps"], ["ps", "--all"], ["ps", "--all", "--json"], ["result", run_id]):
-        with timed(lev, " ".join(words).removesuffix(f" {run_id}")):
-            lev.start(*words).communicate()
-    over_http(lev, "/api/runs", "/api/runs?q=absent", "/api/agents")
-    with timed(lev, "an idle second", 5):
-        time.sleep(5)
+    with lev.measure("make them"):
+        runs = spawn_many(lev, size)
+        for lev.run_id in runs:
+            lev.wait(lev.run_id)
+    lev.command("ps", label="lev ps, all just finished")
+    lev.configure(limits="finished_retention_secs = 0")
+    lev.command("ps", "ps --all", "ps --all --json", "stages {run}")
+    lists = "runs", "runs?status=error", "runs?q=absent", "runs?q=absent&q_in=logs", "agents", "agents/tree"
+    lev.request(*(f"GET /api/{what}" for what in lists))
     lev("daemon", "stop")
-    with timed(lev, "daemon start"):
-        lev("daemon", "start")
+    lev.command("daemon start", "rm {run}")
+    lev.request(f"DELETE /api/runs?ids={','.join(runs[:50])}", label="DELETE /api/runs, 50 of them")
+    lev.command("prune --older-than 0")
+
+
+def questions(lev, size):
+    lev.agent(stage(tools=["write_file"]))
+    write = calls("write_file", path="a.txt", content="a line of an ordinary text file\n" * 64)
+    lev.model.script = lambda seen: "Done." if b'"tool_result"' in seen.raw else write
+    with lev.measure("ask them"):
+        for run_id in spawn_many(lev, size):
+            lev.wait(run_id, "waiting_input")
+    lev.command("respond")
+    lev.request("GET /api/questions")
+    lev.command(f"respond {lev.question()['id']} --approve", label="lev respond ID --approve")
 
 
 def recovery(lev, size):
-    gate, read = Gate(), calls("list_dir", path=".")
+    gate, read, waiting = Gate(), calls("list_dir", path="."), []
     lev.agent(stage(tools=["list_dir"], extra=ENDLESS))
-    waiting = []
 
     def model(seen):
         if seen.raw.count(b'"tool_result"') < 10:
@@ -161,17 +138,25 @@ def recovery(lev, size):
     until(lambda: len(waiting) == size)
     lev("daemon", "stop")
     gate.release()
-    with timed(lev, "daemon start and every run's last turn"):
+    with lev.measure("start, and finish each run of 10 turns"):
         lev("daemon", "start")
         for run_id in runs:
             lev.wait(run_id)
 
 
 def _with_tools(lev, tool):
-    lev.model.script = repeating(calls(tool, text="x"), 50)
-    for what in ("the first run of 50 turns", "the next"):
-        with timed(lev, what):
-            run(lev)
+    lev.model.script = in_turn(*[calls(tool, text="x")] * 50)
+    lev.command("validate {blueprint}")
+    lev.run("a first run of 50 turns")
+    lev.run("the next")
+    lev.python("the same")
+
+
+def mcp_tools(lev, size):
+    (server := lev.root / "server.py").write_text(MCP_SERVER)
+    lev.configure(tables=f'[[mcp_servers]]\nname = "big"\ncommand = "{sys.executable}"\nargs = ["{server}", "{size}"]')
+    lev.agent(stage(extra='available_connectors = ["big"]\n' + ENDLESS))
+    _with_tools(lev, "big__t0")
 
 
 def script_tools(lev, size):
@@ -183,51 +168,82 @@ def script_tools(lev, size):
     _with_tools(lev, "t0")
 
 
-def mcp_tools(lev, size):
-    (server := lev.root / "server.py").write_text(MCP_SERVER)
-    lev.configure(tables=f'[[mcp_servers]]\nname = "big"\ncommand = "{sys.executable}"\nargs = ["{server}", "{size}"]')
-    lev.agent(stage(extra='available_connectors = ["big"]\n' + ENDLESS))
-    _with_tools(lev, "big__t0")
-
-
 def repository(lev, size):
-    for n in range(size):
-        os.makedirs(folder := lev.work / f"p{n // 1000}" / f"d{n // 20}", exist_ok=True)
-        (folder / f"f{n}.txt").touch()
-    lev.agent(stage(tools=["shell", "write_file"], extra=ENDLESS))
-    for tool, arguments in [
-        ("write_file", {"path": "a.txt", "content": "text"}),
-        ("shell", {"command": "ls p0"}),
-        ("shell", {"command": "touch b.txt"}),
-    ]:
-        lev.model.script = repeating(calls(tool, **arguments), 20)
-        with timed(lev, f"a turn of {arguments.get('command', tool)}", 20):
-            run(lev)
+    paths = [f"p{n // 1000}/d{n // 20}/f{n}.txt" if n % 10 else f"flat/f{n}.txt" for n in range(size)]
+    for path in paths:
+        os.makedirs((lev.work / path).parent, exist_ok=True)
+        (lev.work / path).write_text(f"a line of {path}\n" * 20)
+    (lev.work / ".gitignore").write_text("".join(f"*.out{n}\n/build{n}/\n" for n in range(50)))
+    subprocess.run("git init -q && git add .", shell=True, cwd=lev.work, env=lev.env, check=True)
+    uses = {
+        "list_dir": calls("list_dir", path="flat"),
+        "glob": calls("glob", pattern="f77.txt"),
+        "grep": calls("grep", pattern=r"of \S+/f77\.txt"),
+        "write_file": calls("write_file", path="a.txt", content="text"),
+        "a shell line that reads": calls("shell", command="wc -l flat/*0.txt | tail -1"),
+        "a shell line that writes": calls("shell", command="touch b.txt"),
+        "git log": calls("shell", command="git log --all -1"),
+    }
+    lev.agent(stage(tools=["list_dir", "glob", "grep", "write_file", "shell"], extra=ENDLESS))
+    for label, call in uses.items():
+        lev.model.script = in_turn(*[call] * 5)
+        lev.run(f"5 turns of {label}")
+    lev.model.script = lambda _: "Done."
+    seeds = {"files": paths[::50], "glob": "**/f*77.txt"}
+    for key, value in seeds.items():
+        code = f'[context.regions.code]\nkind = "pinned"\nbudget = "70%"\nseed.{key} = {value!r}\n'
+        lev.agent(code + stage())
+        lev.run(f"a {key} seed")
 
 
 def streaming(lev, size):
-    lev.model.script = lambda _: Answer(text="a few words more\n" * (size // 17), piece_bytes=256)
-    with timed(lev, "a watched reply"):
-        run(lev)
-    in_python(lev, "the same")
+    text = "a few words more\n" * (size // 17)
+    replies = {"text": {"text": text}, "arguments": {"calls": [("write_file", {"path": "a.txt", "content": text})]}}
+    for wire, provider in reversed(PROVIDERS.items()):
+        lev.configure(wire=wire)
+        lev.agent(stage(tools=["write_file"]).replace("anthropic", provider))
+        lev.model.script = lambda _: "Done."
+        lev.wait(lev.spawn())  # so that its imports and its list of models are not counted
+        for what, reply in replies.items():
+            answer = Answer(**reply, piece_bytes=256)
+            lev.model.script = in_turn(answer) if answer.calls else lambda _, answer=answer: answer
+            with lev.measure(f"{wire}: {what}"):
+                lev.wait(lev.spawn(flags=["--yolo"]))
+            lev.run(f"{wire}: {what}, watched")
+    lev.model.script = lambda _: Answer(text=text, piece_bytes=256)
+    lev.python("text, watched")
 
 
 CASES = {
-    turns: 500, stages: 50, fan_out: 500, stored: 1000, recovery: 100, script_tools: 30, mcp_tools: 30,
+    stages: 50, turns: 500, fan_out: 100, stored: 1000, questions: 100, recovery: 100, mcp_tools: 30, script_tools: 30,
     repository: 5000, streaming: 100_000,
 }  # fmt: skip
 
+
+def measured(case, size):
+    with scratch(Meter) as lev:
+        lev.wait(lev.spawn())  # so that the daemon's imports are not counted
+        case(lev, size)
+        return lev.figures
+
+
+def main():
+    names = {case.__name__: case for case in CASES}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("cases", nargs="*", metavar="CASE", type=names.get, help=f"of {', '.join(names)}; default: all")
+    if None in (chosen := parser.parse_args().cases or CASES):
+        parser.error(f"the cases are {', '.join(names)}")
+    print(f"{'':46}{'CPU ms':>8}{'at 10x':>8}{'growth':>8}{'peak MB':>9}{'at 10x':>8}")
+    for case in chosen:
+        size = CASES[case]
+        print(f"{case.__name__}: {size:,} and {10 * size:,}", flush=True)
+        usual, large = measured(case, size), measured(case, 10 * size)
+        for label, (secs, mb) in usual.items():
+            more_secs, more_mb = large[label]
+            print(
+                f"  {label:44}{1000 * secs:8.0f}{1000 * more_secs:8.0f}{more_secs / secs:8.1f}{mb:9.0f}{more_mb:8.0f}"
+            )
+
+
 if __name__ == "__main__":
-    for case, usual in CASES.items():
-        for size in (usual, 10 * usual) if case.__name__ in sys.argv[1:] or not sys.argv[1:] else ():
-            print(f"{case.__name__}, {size}", flush=True)
-            with tempfile.TemporaryDirectory() as root:
-                harness = Lev(Path(root))
-                try:
-                    harness.model.close()
-                    harness.model = ModelServer(lambda _: "Done.", strict=False)
-                    harness.configure(limits="max_concurrent_inferences = 1024")
-                    run(harness)  # so that imports are not counted
-                    case(harness, size)
-                finally:
-                    harness.close()
+    main()
