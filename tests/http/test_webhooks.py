@@ -12,7 +12,7 @@ from support.runs import stage
 from support.site import serving
 
 from leviath.daemon import webhooks
-from leviath.store.database import Database
+from leviath.store.sqlite import Sqlite
 
 LOCAL = "[security]\nallow_local_network = true\n[webhook]\nbase_delay_ms = 1\nmax_retries = 2\n"
 
@@ -25,7 +25,7 @@ async def deliver(runs):
     """Until nothing is owed."""
 
     async def is_settled():
-        with closing(Database(runs.home.database)) as stored:
+        with closing(Sqlite(runs.home.database)) as stored:
             return not stored.owed_webhooks(1)
 
     async with deliveries(runs):

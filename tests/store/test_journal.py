@@ -9,9 +9,11 @@ from contextlib import closing
 import pytest
 
 from leviath.errors import LeviathError
-from leviath.store.database import FORMAT_VERSION, Database
-from leviath.store.journal import Headline, Journal, JournalError, Pen
+from leviath.store.database import FORMAT_VERSION
+from leviath.store.journal import Headline, JournalError, Pen
 from leviath.store.owners import Owner
+from leviath.store.sqlite import Sqlite
+from leviath.store.sqlite_journal import SqliteJournal
 
 FULL_DISK = """create trigger full before insert on events when instr(new.lines, 'large')
 begin select raise(fail, 'disk is full'); end"""
@@ -29,7 +31,7 @@ async def journals(path):
 
     def open_one():
         fenced = []
-        opened.append(Journal(path, lambda pens: None, lambda pen: fenced.append(pen.run_id)))
+        opened.append(SqliteJournal(path, lambda pens: None, lambda pen: fenced.append(pen.run_id)))
         opened[-1].fenced = fenced
         return opened[-1]
 
@@ -100,7 +102,7 @@ async def test_every_sync_returns_only_once_its_own_append_is_stored(journals):
 
 async def test_an_append_that_nobody_waits_for_is_committed_all_the_same(path):
     committed = asyncio.Event()
-    journal = Journal(path, lambda pens: committed.set(), lambda pen: None)
+    journal = SqliteJournal(path, lambda pens: committed.set(), lambda pen: None)
     write(journal, "a", b"one")
     await committed.wait()
     assert lines(journal, "a") == [b"one"]
@@ -117,7 +119,7 @@ async def test_a_tree_with_a_living_owner_cannot_be_claimed_until_that_owner_has
     await close(journals, first)
     second.claim("parent")
     second.claim("parent")
-    assert [(row.owner, row.epoch) for row in second.stored.tree("parent")] == [(second.owner.name, 1)] * 2
+    assert [(row.owner, row.epoch) for row in second.stored.tree("parent")] == [(second.owner, 1)] * 2
 
 
 async def test_a_finished_tree_can_be_claimed_from_a_living_owner(journals):
@@ -125,7 +127,7 @@ async def test_a_finished_tree_can_be_claimed_from_a_living_owner(journals):
     write(first, "a", b"done", finished_at=1.0)
     await first.sync()
     second.claim("a")
-    assert second.stored.row("a").owner == second.owner.name
+    assert second.stored.row("a").owner == second.owner
 
 
 async def test_a_former_owner_is_fenced_out_of_that_run_and_of_no_other(journals):
@@ -165,18 +167,18 @@ def test_an_owner_is_alive_until_its_process_is_killed(tmp_path):
 
 
 def test_another_format_version_is_refused_and_left_untouched(path):
-    Database(path).close()
+    Sqlite(path).close()
     execute(path, f"pragma user_version = {FORMAT_VERSION + 1}")
     before = path.read_bytes()
     with pytest.raises(LeviathError, match=f"has format {FORMAT_VERSION + 1}.*upgrade"):
-        Database(path)
+        Sqlite(path)
     assert path.read_bytes() == before
 
 
 def test_a_damaged_file_is_refused_with_a_remedy(path):
     path.write_bytes(b"not a database" * 100)
     with pytest.raises(LeviathError, match="move a damaged file aside"):
-        Database(path)
+        Sqlite(path)
 
 
 @pytest.mark.parametrize(

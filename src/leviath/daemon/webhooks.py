@@ -20,6 +20,7 @@ from leviath.runs import callbacks
 from leviath.runs.history import History
 from leviath.runs.records import FINISHED, Result
 from leviath.store.database import Database
+from leviath.store.sqlite import Sqlite
 
 if TYPE_CHECKING:
     from leviath.guard.outbound import Outbound
@@ -51,7 +52,7 @@ async def delivering(
 
     It gives what to await before deleting runs, so that the webhooks that they owe are read first.
     """
-    with closing(Database(home.database)) as stored:
+    with closing(Sqlite(home.database)) as stored:
         courier = _Courier(home, environ, config_file, stored)
         rounds = asyncio.create_task(courier.make_rounds())
         try:
@@ -96,8 +97,8 @@ class _Courier:
 
 
 def _settle(home: Home, run_id: str, finished_at: float) -> None:
-    with closing(Database(home.database)) as stored:
-        stored.connection.execute("update runs set notified = ? where id = ?", (finished_at, run_id))
+    with closing(Sqlite(home.database)) as stored:
+        stored.mark_notified(run_id, finished_at)
 
 
 def _request(home: Home, run_id: str) -> _Request:

@@ -119,10 +119,10 @@ class _Reader:
         self._tellers: dict[str, tuple[float, Teller]] = {}  # the longest quiet first
 
     def frames(
-        self, rows: list[tuple[int, str, str, bytes]], wanted: set[str | None]
+        self, rows: list[tuple[int, str, bytes]], wanted: set[str | None]
     ) -> list[tuple[int, str, list[bytes]]]:
         told, now = [], time.monotonic()
-        for position, run_id, _, lines in rows:
+        for position, run_id, lines in rows:
             teller = self._tellers.pop(run_id, (now, None))[1]
             if wanted & {None, run_id}:
                 try:

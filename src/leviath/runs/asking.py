@@ -122,15 +122,15 @@ async def call(
             raise Interrupted
         if capped := run.tree.reserve(state.id, kind, expected_usd):
             if kind != "title":
-                engine.steering.pause_at_cap(capped)
+                engine.steering.pause_at_cap(run, capped)
             raise Interrupted
 
     try:
         reply = await engine.models.ask(run, kind, model, request, admit, has_alternative)
+        run.emit(e.Billed(kind, model.provider, model.id, reply.usage, started_at))
+        engine.steering.charge(run)
     finally:
         run.tree.release(state.id, kind)
-    run.emit(e.Billed(kind, model.provider, model.id, reply.usage, started_at))
-    engine.steering.charge(run)
     return reply
 
 

@@ -75,11 +75,16 @@ async def at_spawn(engine: Engine, plan: Plan, offers: Iterable[Offer]) -> list[
     return await _accept(engine, plan, offers, regions, default)
 
 
-async def in_flight(run: Run, attachments: Sequence[Attachment], region: str | None = None) -> list[Accepted]:
+async def in_flight(
+    engine: Engine, run_id: str, attachments: Sequence[Attachment], region: str | None = None
+) -> tuple[Accepted, ...]:
     """Those of a message or an answer."""
-    regions = {name: store.slot.region for name, store in run.state.window.memory.stores.items()}
-    offers = await read(run.engine, attachments)
-    return await _accept(run.engine, run.state.plan, offers, regions, region or CONVERSATION)
+    if not attachments:
+        return ()
+    state = engine.peek(run_id)
+    regions = {name: store.slot.region for name, store in state.window.memory.stores.items()}
+    offers = await read(engine, attachments)
+    return tuple(await _accept(engine, state.plan, offers, regions, region or CONVERSATION))
 
 
 async def _accept(

@@ -7,7 +7,7 @@ from msgspec import Struct
 from leviath.errors import LeviathError
 from leviath.guard import names
 from leviath.mime.parts import File
-from leviath.runs import spawning
+from leviath.runs import orders, spawning
 from leviath.runs.attachments import Offer
 from leviath.runs.live import Run
 from leviath.runs.records import Output, OutputRequest
@@ -52,24 +52,33 @@ async def wait_for_agent(run: Run, index: int, call: tools.WaitForAgent) -> str 
     return _stranger(run, call.agent_id) or _outcome(run, index, names.WAIT_FOR_AGENT, call.agent_id)
 
 
-async def send_to_agent(run: Run, index: int, call: tools.SendToAgent) -> str:
+async def send_to_agent(run: Run, index: int, call: tools.SendToAgent) -> str | None:
     if problem := _stranger(run, call.agent_id):
         return problem
     try:
-        agent = run.engine.open(call.agent_id)
-        run.engine.steering.message(agent, call.message, call.target_region, taint=run.state.window.taint)
+        run.engine.peek(call.agent_id).check_message(call.message, call.target_region)
     except LeviathError as refusal:
         return f"[error] {refusal}"
-    return f"The message is queued for {call.agent_id}."
+    message = orders.Message(call.message, call.target_region, taint=run.state.window.taint)
+    await _order(run, index, names.SEND_TO_AGENT, call.agent_id, message, f"The message is queued for {call.agent_id}.")
+    return None
 
 
-async def kill_agent(run: Run, index: int, call: tools.KillAgent) -> str:
+async def kill_agent(run: Run, index: int, call: tools.KillAgent) -> str | None:
     if problem := _stranger(run, call.agent_id):
         return problem
     if run.tree.members[call.agent_id].is_finished:
         return f"The agent {call.agent_id} had already finished."
-    run.engine.steering.cancel(run.engine.open(call.agent_id))
-    return f"Cancelled the agent {call.agent_id} and its descendants."
+    result = f"Cancelled the agent {call.agent_id} and its descendants."
+    await _order(run, index, names.KILL_AGENT, call.agent_id, orders.Cancel(), result)
+    return None
+
+
+async def _order(run: Run, index: int, tool: str, agent_id: str, order: orders.Order, result: str) -> None:
+    """The order is committed with the call's result, and the run goes on once it has been obeyed."""
+    obeyed = run.engine.order(agent_id, order, sender=run)
+    run.finish_call(index, tool, result)
+    await obeyed
 
 
 def awaited_by(run: Run, index: int, arguments: Struct) -> str | None:
@@ -89,13 +98,13 @@ def _outcome(run: Run, index: int, tool: str, agent_id: str) -> str | None:
     """A finished run's report goes with its artifacts, so this ends the call itself. Only a check does not wait."""
     if not run.tree.members[agent_id].is_finished:
         return _report(run, agent_id) if tool == names.CHECK_AGENT else None
-    parts = handed_up(run, agent_id, run.engine.open(agent_id).state.artifacts)
+    parts = handed_up(run, agent_id, run.engine.peek(agent_id).artifacts)
     run.finish_call(index, tool, _report(run, agent_id), parts)
     return None
 
 
 def _report(run: Run, agent_id: str) -> str:
-    state = run.engine.open(agent_id).state
+    state = run.engine.peek(agent_id)
     status = f"Agent {agent_id}: {_STATUS_WORDS.get(state.status, state.status)}"
     if not state.finish:
         return status

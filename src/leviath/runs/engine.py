@@ -5,8 +5,9 @@ from __future__ import annotations
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections import deque
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from weakref import WeakValueDictionary
 
@@ -21,24 +22,27 @@ from leviath.guard.environment import is_secret
 from leviath.guard.sandbox import HOST
 from leviath.paths import Home
 from leviath.providers.client import Providers
-from leviath.providers.pool import Pool
 from leviath.runs import events as e
 from leviath.runs import fold, titles
 from leviath.runs.driver import drive
 from leviath.runs.effects import Effects, Models, RealModels
-from leviath.runs.exports import Exporter
+from leviath.runs.exports import Exporter, Exports
 from leviath.runs.history import read_record
 from leviath.runs.live import Run, folded
-from leviath.runs.plan import Plan, Plans, Sources
+from leviath.runs.orders import Order
+from leviath.runs.plan import Kits, Plan, Plans, Sources
 from leviath.runs.planning import Blueprints
 from leviath.runs.state import State
 from leviath.runs.steering import Steering
+from leviath.runs.tool_slots import ToolSlots
 from leviath.runs.toolbox import Toolbox
 from leviath.runs.tree import Member, Tree
 from leviath.runs.watching import Watchers
 from leviath.scripts.provider import ProviderScripts
-from leviath.store.database import BUSY_SECS, Row
+from leviath.store.database import Row
 from leviath.store.journal import Journal, JournalError, Pen
+from leviath.store.sqlite import BUSY_SECS
+from leviath.store.sqlite_journal import SqliteJournal
 
 log = logging.getLogger("leviath")
 
@@ -59,31 +63,68 @@ class Engine:
     ) -> None:
         self.home, self.environ, self.config_file, self.attended = home, environ, config_file, attended
         self.toolbox = Toolbox(home, environ, tools)
-        self._tool_pool = Pool()
+        self.tool_slots = ToolSlots()
         self.config = self.read_config()
         self.watchers = Watchers()
-        self.journal = Journal(home.database, self.watchers.committed, self._fenced)
+        self.journal = self._open_journal()
         self.provider_scripts = ProviderScripts(home, environ, is_secret)
         self.providers = Providers(home, environ, self.provider_scripts.find)
         self.models: Models = models or RealModels(self.providers)
         self.effects = Effects()
-        self.plans = Plans(self.journal.stored, self.toolbox.call)
+        self.plans = Plans(self.journal.stored, self.toolbox.call, self._open_kits())
         self.blueprints = Blueprints(self)
-        self.exporter = Exporter(self)
+        self.exporter = self._open_exporter()
         self.steering = Steering(self)
         self.live: dict[str, Run] = {}
         self.answer_checks: dict[str, Callable[[str], str | None]] = {}  # by run: the host program's own
         self.closing = False
         self._looked_at = time.time()
+        self._orders: deque[tuple[str, Order]] = deque()
         self._trees: dict[str, Tree] = {}
         self._guards: WeakValueDictionary[tuple[object, ...], Guard] = WeakValueDictionary()
         self._loop = asyncio.get_running_loop()
+
+    # What a cluster replaces
+
+    def _open_journal(self) -> Journal:
+        return SqliteJournal(self.home.database, self.watchers.committed, self._fenced)
+
+    def _open_exporter(self) -> Exports:
+        return Exporter(self)
+
+    def _open_kits(self) -> Kits:
+        return Kits()
+
+    def _new_tree(self, root: str) -> Tree:
+        return Tree()
+
+    def peek(self, run_id: str) -> State:
+        """A run's state, only to be read."""
+        return self.open(run_id).state
+
+    def tell(self, sender: Run, run_id: str, order: Order) -> None:
+        """Give an order to another run of a tree. Those that follow from it wait their turn, however deep the tree."""
+        self._orders.append((run_id, order))
+        if len(self._orders) > 1:
+            return
+        try:
+            while self._orders:
+                run_id, order = self._orders[0]
+                self.steering.obey(self.open(run_id), order)
+                self._orders.popleft()
+        finally:
+            self._orders.clear()
+
+    def order(self, run_id: str, order: Order, sender: Run | None = None) -> Awaitable[None]:
+        """Give an order now. The awaitable ends once it has been obeyed and, if a person gave it, is on disk."""
+        self.steering.obey(self.open(run_id), order)
+        return asyncio.sleep(0) if sender else self.exporter.flush()
 
     # Settings
 
     def read_config(self) -> Config:
         self.config = self.config_file.current()
-        self._tool_pool.resize(self.config.limits.max_concurrent_tools)
+        self.tool_slots.configure(self.config.limits)
         return self.config
 
     @property
@@ -129,14 +170,6 @@ class Engine:
             run.emit(e.Warned(f"the earlier permissions stay in force, because {error}"))
         run.guard_is_fresh = True
 
-    @asynccontextmanager
-    async def tool_slot(self, lane: str) -> AsyncIterator[None]:
-        await self._tool_pool.take(lane)
-        try:
-            yield
-        finally:
-            self._tool_pool.give_back()
-
     # In and out of memory
 
     def create(self, spawned: e.Spawned, plan: Plan, guard: Guard, *opening: e.Event) -> Run:
@@ -144,7 +177,7 @@ class Engine:
         launch, state = spawned.launch, State.of(spawned, plan)
         lines = [folded(state, event) for event in (spawned, *opening)]
         self.plan_of(plan.sources)  # committed with the run, so that no deletion comes between them
-        tree = self._trees.setdefault(launch.root, Tree())
+        tree = self._trees[launch.root] = self._trees.get(launch.root) or self._new_tree(launch.root)
         tree.add(Member(spawned.run_id, launch.parent, launch.max_cost_usd))
         run = self._admit(state, tree, epoch=0)
         run.guard, run.guard_is_fresh = guard, True
@@ -178,7 +211,7 @@ class Engine:
             return run
         stored = self.journal.stored
         row = stored.row(run_id)
-        if row.owner != self.journal.owner.name:
+        if row.owner != self.journal.owner:
             self.adopt(row.root)
             return self.open(run_id)
         state = fold.fold(e.decode(stored.lines(run_id)), self.plans)
@@ -204,10 +237,8 @@ class Engine:
     def _read_tree(self, root: str) -> Tree:
         tree = self._trees[root] = Tree()
         for row in self.journal.stored.tree(root):
-            record = read_record(row.record)
-            tree.add(Member(row.id, record.parent_run_id, record.max_cost_usd, row.finished_at is not None))
-            tree.set_spend(row.id, record.cost_priced_usd)
-            tree.set_written(row.id, record.written_bytes)
+            tree.take_in(read_record(row.record), row.finished_at is not None)
+        tree.checked_usd = tree.members[root].spent_usd
         return tree
 
     def _admit(self, state: State, tree: Tree, epoch: int) -> Run:
@@ -238,17 +269,20 @@ class Engine:
     def forget(self, run: Run) -> None:
         if self.live.get(run.state.id) is run:
             del self.live[run.state.id]
-            run.tree.in_memory -= 1
-            if not run.tree.in_memory:
-                del self._trees[run.state.launch.root]
+            self._let_go_of_tree(run.state.launch.root)
         self.exporter.drop(run)
         run.retire()
+
+    def _let_go_of_tree(self, root: str) -> None:
+        self._trees[root].in_memory -= 1
+        if not self._trees[root].in_memory:
+            del self._trees[root]
 
     def notice_takeovers(self) -> None:
         """Drop what `lev cancel --force` took, without waiting for an append to be refused."""
         since = self._looked_at - BUSY_SECS
         self._looked_at = time.time()
-        for run_id in self.journal.stored.finished_by_others(self.journal.owner.name, since):
+        for run_id in self.journal.stored.finished_by_others(self.journal.owner, since):
             if run := self.live.get(run_id):
                 self._fenced(run.pen)
 
@@ -286,10 +320,6 @@ class Engine:
     def _titled(self, run: Run) -> None:
         run.titler = None
         self.release(run)
-
-    def tool_load(self) -> tuple[int, int, int | None]:
-        """Tools running, tools queued, and the most that may run."""
-        return self._tool_pool.in_use, self._tool_pool.queued, self._tool_pool.cap
 
     async def close(self) -> None:
         """Unfinished runs stay so in the journal, for the next owner."""

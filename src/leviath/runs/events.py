@@ -63,6 +63,7 @@ class Spawned(Event):
     run_id: str
     plan: str  # the hash under which its `Sources` are stored
     launch: Launch
+    kit: str | None = None  # that of its `Sources`, named here so that it is kept for as long as the run is
 
 
 class Recovered(Event):
@@ -164,6 +165,7 @@ class RouteAnswered(Event):
 class Changed(Event):
     source: str  # "seeds", "refresh", "handoff", "checkpoint", "workers" or a hook's name
     changes: tuple[Change, ...] = ()
+    written: int = 0  # the bytes that a seed's tools wrote to files
 
 
 class Said(Event):
@@ -296,6 +298,7 @@ class Asked(Event):
     index: int | None = None  # the call that waits for the answer; None at a checkpoint
     keys: tuple[str, ...] = ()  # what an approval with a wider scope grants
     server: str | None = None  # the blueprint's MCP server that waits for the answer, if no call does
+    seed: tuple[str, int] | None = None  # or the call of a refreshed seed: its region, and its place there
 
 
 class Answered(Event):

@@ -1,31 +1,24 @@
-"""The run directory: files for people and scripts, which follow the journal and are never read back."""
+"""Keeping the directories of the runs in memory up to date, at a pace that suits their number."""
 
 from __future__ import annotations
 
 import asyncio
 import logging
-import os
 import time
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
-from itertools import chain
-from pathlib import Path
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from msgspec import Struct, json, structs
+from msgspec import json, structs
 
 from leviath.errors import LeviathError
-from leviath.mime.parts import Part
 from leviath.runs import events as e
-from leviath.runs import taint, views
+from leviath.runs.directory import Mark, files_of, only_record, with_logs, write_all
 from leviath.runs.history import read_record
-from leviath.runs.narration import Narrator, logged
 from leviath.runs.records import RunRecord
-from leviath.store.database import Database, Row
+from leviath.store.database import Row
 from leviath.store.journal import Headline, JournalError, Pen
-from leviath.terminal import harmless
 
 if TYPE_CHECKING:
     from leviath.runs.engine import Engine
@@ -41,29 +34,34 @@ RETRY_SECS = 2
 RUNS_A_ROUND = 32  # bounds the memory that files waiting to be written take
 
 
-class Mark(Struct, frozen=True):
-    """How far one run's directory has got."""
+class Exports:
+    """What the engine asks of whatever keeps run directories. This one keeps none, as on a cluster's worker."""
 
-    exists: bool
-    length: int = 0  # the events that its files reflect; with 0, all is written afresh
-    position: int = 0  # the last row of the journal in its logs
-    stage: str = ""  # the stage at that row
-    context: object = None  # where the run was at rest when context.json was written
-    output: object = None  # the answer in final_output
-    parts: int = 0  # how many of the run's stored parts
-    gated: int = 0  # decisions of the taint gate
+    failures = 0
+
+    def settle(self, run: Run) -> None:
+        """Bring the run's directory up to date soon, and then let the run go if it is at rest."""
+
+    def take_on(self, run: Run, exported: int) -> None:
+        """Follow a run whose directory reflects the first `exported` of its events."""
+
+    def replace_record(self, row: Row, record: RunRecord) -> object:
+        """For a run that is not in memory. Its events stay as they are."""
+
+    def is_behind(self, run: Run) -> bool:
+        return False
+
+    def drop(self, run: Run) -> None:
+        pass
+
+    async def flush(self) -> None:
+        """Return once all news so far is in the journal and in the run directories."""
+
+    async def close(self) -> None:
+        pass
 
 
-class _Export(Struct, frozen=True):
-    folder: str
-    before: Mark
-    after: Mark
-    files: dict[str, bytes]  # in the order of writing
-    logs: dict[str, bytes] = {}
-    blobs: Iterable[tuple[str, bytes]] = ()  # read one at a time, as they are written
-
-
-class Exporter:
+class Exporter(Exports):
     def __init__(self, engine: Engine) -> None:
         self._engine, self._folder = engine, str(engine.home.runs)
         self._marks: dict[Run, Mark] = {}
@@ -75,12 +73,10 @@ class Exporter:
         self._tasks = asyncio.create_task(self._keep_up()), asyncio.create_task(self._keep_beating())
 
     def settle(self, run: Run) -> None:
-        """Bring the run's directory up to date soon, and then let the run go if it is at rest."""
         self._due[run] = None
         self._news.set()
 
     def take_on(self, run: Run, exported: int) -> None:
-        """Follow a run whose directory reflects the first `exported` of its events."""
         state = run.state
         if 0 < state.length <= exported:
             self._marks[run] = Mark(
@@ -91,12 +87,10 @@ class Exporter:
             self.settle(run)
 
     def replace_record(self, row: Row, record: RunRecord) -> asyncio.Future[list[bool]]:
-        """For a run that is not in memory. Its events stay as they are."""
         headline = Headline(row.finished_at, row.length, row.question, json.encode(record))
         self._engine.journal.renew_headline(Pen(row.id, row.root, row.epoch, lambda: headline))
-        files = {"meta.json": json.format(headline.record, indent=1)}
-        export = _Export(f"{self._folder}/{row.id}", Mark(True), Mark(True), files)
-        return asyncio.get_running_loop().run_in_executor(self._thread, _write_all, [export])
+        export = only_record(f"{self._folder}/{row.id}", headline.record, exists=True)
+        return asyncio.get_running_loop().run_in_executor(self._thread, write_all, [export])
 
     def is_behind(self, run: Run) -> bool:
         return run in self._marks and self._marks[run].length < run.state.length
@@ -106,7 +100,6 @@ class Exporter:
         self._due.pop(run, None)
 
     async def flush(self) -> None:
-        """Return once all news so far is in the journal and in the run directories."""
         await asyncio.shield(self._flush())
 
     async def _flush(self) -> None:
@@ -149,10 +142,10 @@ class Exporter:
         engine, journal = self._engine, self._engine.journal
         while True:
             await asyncio.sleep(PARKED_BEAT_SECS)
-            for run_id in journal.stored.unfinished_of(journal.owner.name):
+            for run_id in journal.stored.unfinished_of(journal.owner):
                 with suppress(LeviathError):  # it was deleted meanwhile
                     row = journal.stored.row(run_id)
-                    if run_id not in engine.live and row.owner == journal.owner.name and row.finished_at is None:
+                    if run_id not in engine.live and row.owner == journal.owner and row.finished_at is None:
                         record = structs.replace(read_record(row.record), updated_at=int(time.time()))
                         await self.replace_record(row, record)
 
@@ -171,7 +164,9 @@ class Exporter:
             if self.is_behind(run):
                 journal.renew_headline(run.pen)
                 with self._alone(run):
-                    exports[run] = self._files(run, self._marks[run])
+                    exports[run] = files_of(
+                        run.state, run.headline().record, self._marks[run], self._folder, journal.stored
+                    )
         try:
             await journal.sync()  # a directory never says more than the journal holds
         except JournalError:
@@ -180,8 +175,8 @@ class Exporter:
         begun, exports = exports, {}
         for run in filter(self._marks.__contains__, begun):
             with self._alone(run):
-                exports[run] = self._with_logs(run, begun[run])
-        done = await asyncio.get_running_loop().run_in_executor(self._thread, _write_all, list(exports.values()))
+                exports[run] = with_logs(run.state, begun[run], journal.stored)
+        done = await asyncio.get_running_loop().run_in_executor(self._thread, write_all, list(exports.values()))
         for (run, export), is_done in zip(exports.items(), done, strict=True):
             if run in self._marks and is_done:
                 self._marks[run] = export.after
@@ -201,96 +196,3 @@ class Exporter:
         except Exception:
             log.exception("the directory of run %s is behind", run.state.id)
             self.failures += 1
-
-    def _files(self, run: Run, before: Mark) -> _Export:
-        state, files = run.state, {}
-        if not before.length:
-            files["blueprint.leviath"] = state.plan.sources.text.encode()
-        if state.output and state.output is not before.output:
-            files["final_output"] = state.output.content.encode()
-        context = before.context
-        if not state.can_step:
-            context = (state.iterations, state.visits, state.batch is None, state.finish is None)
-        if context != before.context:
-            files["context.json"] = json.encode(state.window.snapshot(entries=True))
-        gated = sum(map(len, state.gate_decisions.values()))
-        if gated != before.gated:
-            files |= taint.audit_files(state)
-        files["stages.json"] = json.encode(views.stages(state))
-        files["meta.json"] = json.format(run.headline().record, indent=1)
-        after = Mark(
-            True,
-            state.length,
-            context=context,
-            output=state.output,
-            gated=gated,
-            parts=len(state.stored),
-        )
-        folder, new = f"{self._folder}/{state.id}", state.stored[before.parts :]
-        return _Export(
-            folder, before, after, files, blobs=_blobs(self._engine.home.database, folder, new) if new else ()
-        )
-
-    def _with_logs(self, run: Run, export: _Export) -> _Export:
-        position, narrator = export.before.position, Narrator(run.state.id, export.before.stage)
-        said: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
-        for position, lines in self._engine.journal.stored.rows(run.state.id, export.before.position):  # noqa: B007
-            for line in chain.from_iterable(map(narrator.lines, e.decode([lines]))):
-                name, entry = logged(line)
-                said[line.stage, name].append(entry)
-        stages = run.state.plan.stages
-        logs = {
-            f"stages/{stages[s].index}/{log}.log": harmless("".join(text)).encode() for (s, log), text in said.items()
-        }
-        after = structs.replace(export.after, position=position, stage=narrator.stage)
-        return structs.replace(export, after=after, logs=logs)
-
-
-def _blobs(database: Path, folder: str, parts: list[Part]) -> Iterator[tuple[str, bytes]]:
-    with closing(Database(database)) as stored:
-        for part in parts:
-            if not os.path.exists(f"{folder}/blobs/{part.sha256}"):
-                yield f"blobs/{part.sha256}", stored.blob(part.sha256)
-
-
-def _write_all(exports: list[_Export]) -> list[bool]:
-    """Whether each was written."""
-    done = []
-    for export in exports:
-        try:
-            _write(export)
-            done.append(True)
-        except OSError as error:
-            log.warning("cannot write %s: %s", export.folder, error)
-            done.append(False)
-    return done
-
-
-def _write(export: _Export) -> None:
-    if not export.before.exists:
-        os.makedirs(os.path.dirname(export.folder), 0o700, exist_ok=True)
-        os.makedirs(export.folder, 0o700, exist_ok=True)
-    elif not os.path.isdir(export.folder):
-        return  # somebody deleted it, and it stays deleted
-    for name, data in export.logs.items():
-        _put(f"{export.folder}/{name}", data, os.O_APPEND if export.before.length else os.O_TRUNC)
-    for name, data in chain(export.blobs, export.files.items()):
-        path = f"{export.folder}/{name}"
-        _put(f"{path}.new", data, os.O_TRUNC)
-        os.replace(f"{path}.new", path)
-
-
-def _put(path: str, data: bytes, flags: int) -> None:
-    flags |= os.O_WRONLY | os.O_CREAT
-    try:
-        descriptor = os.open(path, flags, 0o600)
-    except FileNotFoundError:
-        os.makedirs(os.path.dirname(os.path.dirname(path)), 0o700, exist_ok=True)  # only the last gets the mode
-        os.mkdir(os.path.dirname(path), 0o700)
-        descriptor = os.open(path, flags, 0o600)
-    try:
-        rest = memoryview(data)
-        while rest:
-            rest = rest[os.write(descriptor, rest) :]
-    finally:
-        os.close(descriptor)

@@ -114,7 +114,7 @@ def _worker(run: Run, call: e.FannedOut) -> Path | str:
     if stage.worker_agent:
         return spawning.named_by_author(run, stage.worker_agent)
     query = (stage.worker_query or "").lower()
-    for path in installed([*run.engine.agent_folders, BUNDLED]):
+    for path in installed([*run.agent_folders, BUNDLED]):
         with suppress(LeviathError):
             if query in path.parent.name.lower() or query in load(path).blueprint.agent.description.lower():
                 return path

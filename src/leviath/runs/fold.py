@@ -9,9 +9,10 @@ from typing import Any, TypeVar, get_type_hints
 
 from msgspec import structs
 
-from leviath.context.changes import Replace
+from leviath.context.changes import AddItem, CloseItem, NoteItem, Replace
 from leviath.context.layout import CONVERSATION
 from leviath.context.messages import NO_EFFECT, ToolCall, ToolResult
+from leviath.errors import LeviathError
 from leviath.guard.names import CONTEXT, WEB_SEARCH
 from leviath.runs import events as e
 from leviath.runs.ledger import StageLedger, VisitLedger
@@ -34,11 +35,16 @@ def apply(state: State, event: e.Event) -> None:
     state.updated_at = event.at
 
 
+def opening(events: Iterator[e.Event]) -> e.Spawned:
+    if not isinstance(spawned := next(events, None), e.Spawned):
+        raise LeviathError("no worker has started the run: `lev ps --all` shows whether it waits or was refused")
+    return spawned
+
+
 def replay(events: Iterable[e.Event], plans: Plans) -> Iterator[tuple[e.Event, State]]:
     """Each event of a journal, with the state after it. The state is one object, changed in place."""
     rest = iter(events)
-    spawned = next(rest)
-    assert isinstance(spawned, e.Spawned)
+    spawned = opening(rest)
     state = State.of(spawned, plans.get(spawned.plan))
     for event in chain([spawned], rest):
         apply(state, event)
@@ -123,6 +129,11 @@ def _resumed(state: State, event: e.Resumed) -> None:
 @_on
 def _titled(state: State, event: e.Titled) -> None:
     state.title = event
+
+
+@_on
+def _spend_passed(state: State, event: e.SpendPassed) -> None:
+    state.spend_passed += (event.threshold_usd,)
 
 
 @_on
@@ -233,9 +244,12 @@ def _route_answered(state: State, event: e.RouteAnswered) -> None:
 
 @_on
 def _changed(state: State, event: e.Changed) -> None:
+    state.written += event.written
     for change in event.changes:
         state.window.apply(change, event.at)
     if state.visits:
+        if any(isinstance(change, AddItem | CloseItem | NoteItem) for change in event.changes):
+            state.window.force_base("a seed changed a checklist")  # no call of the model's shows the change
         state.visit.done.add(event.source)
         _after_arrival(state)
 
@@ -444,6 +458,8 @@ def _answered(state: State, event: e.Answered) -> None:
     assert asked
     if asked.server:
         state.server_answers[asked.server] = answer
+    elif asked.seed:
+        state.visit.seed_answers[asked.seed] = answer
     elif asked.index is None:
         state.visit.checkpoints.answered = asked, answer
     elif asked.question.is_gate:

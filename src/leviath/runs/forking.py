@@ -37,6 +37,7 @@ async def fork(
     blueprint: str | None,
     message: str | None,
     max_cost_usd: float | None,
+    new_id: str | None = None,
 ) -> Started:
     """All that can refuse the fork comes first; then it is journaled in one stroke."""
     stored = engine.journal.stored
@@ -46,7 +47,7 @@ async def fork(
     assert isinstance(spawned, e.Spawned)
     cap = max_cost_usd or whole.max_cost_usd or read_record(stored.row(whole.launch.root).record).max_cost_usd
     path = locate(blueprint, cwd=Path(whole.launch.workdir), search=engine.agent_folders) if blueprint else None
-    new_id = spawning.new_id(path or Path(whole.plan.sources.path))
+    new_id = new_id or spawning.new_id(path or Path(whole.plan.sources.path))
     launch = structs.replace(
         whole.launch,
         root=new_id,
@@ -67,16 +68,15 @@ async def fork(
         kept = [event for event in kept if not isinstance(event, _OF_THE_OLD_PLAN)]
     elif cap:
         priced(plan.sources.models)
-    spawned, kept = e.Spawned(new_id, plan.sha256, launch), list(_inherited(kept, run_id, new_id))
+    spawned, kept = e.Spawned(new_id, plan.sha256, launch, plan.sources.kit), list(_inherited(kept, run_id, new_id))
     try:
         turn = fold.fold([spawned, *kept], engine.plans).iterations + 1
     except (LookupError, LeviathError) as error:
         remedy = "fork at an earlier turn, or keep the stages, edges and regions that it used"
         raise LeviathError(f"what the run had done does not fit this blueprint ({error}): {remedy}") from None
     guard = engine.guard(plan.blueprint, launch).replacing(plan.sources.found.replaced)
-    for event in kept:  # its source may be being deleted
-        if isinstance(event, e.Stored):
-            engine.journal.put_blob(engine.journal.blob(event.part.sha256))
+    for sha256 in filter(None, [spawned.kit, *(event.part.sha256 for event in kept if isinstance(event, e.Stored))]):
+        engine.journal.put_blob(engine.journal.blob(sha256))  # its source may be being deleted
 
     run = engine.create(spawned, plan, guard, *kept)
     left_behind = ", ".join(sorted(run.state.running_children))

@@ -1,4 +1,4 @@
-"""Stored runs, read straight from the disk. It needs no daemon, and owns nothing."""
+"""Stored runs, read straight from the store. It needs no daemon, and owns nothing."""
 
 from __future__ import annotations
 
@@ -16,15 +16,22 @@ from leviath.runs.plan import Plans
 from leviath.runs.records import Result, RunRecord, StageRecord
 from leviath.runs.state import State
 from leviath.store.database import Database
+from leviath.store.opening import open_store
 
 read_record = json.Decoder(RunRecord).decode
+
+
+def read_result(stored: Database, plans: Plans, run_id: str) -> Result:
+    if not (row := stored.row(run_id)).length:  # no worker has started it
+        return Result(read_record(row.record), None, "")
+    return views.result(fold.fold(e.decode(stored.lines(run_id)), plans))
 
 
 class History:
     """A run id may be given by a unique prefix."""
 
     def __init__(self, home: Home) -> None:
-        self.stored = Database(home.database)
+        self.stored = open_store(home)
         self.plans = Plans(self.stored)
 
     def close(self) -> None:
@@ -43,9 +50,7 @@ class History:
         return e.decode(self.stored.lines(self.resolve(run_id)))
 
     def spawned(self, run_id: str) -> e.Spawned:
-        first = next(self.events(run_id))
-        assert isinstance(first, e.Spawned)
-        return first
+        return fold.opening(self.events(run_id))
 
     def lines(self, run_id: str) -> Iterator[Line]:
         return chain.from_iterable(map(Narrator(run_id).lines, self.events(run_id)))
@@ -69,7 +74,7 @@ class History:
                     fold.apply(state, event)
 
     def result(self, run_id: str) -> Result:
-        return views.result(self.state(run_id))
+        return read_result(self.stored, self.plans, self.resolve(run_id))
 
     def stages(self, run_id: str) -> list[StageRecord]:
         return views.stages(self.state(run_id))

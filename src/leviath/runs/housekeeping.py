@@ -6,18 +6,16 @@ import asyncio
 import shutil
 import time
 from collections import defaultdict
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import TYPE_CHECKING
 
 from leviath.errors import LeviathError
-from leviath.runs import events as e
+from leviath.runs import orders
 from leviath.runs.history import read_record
-from leviath.store import reclaiming
 from leviath.store.database import Row
 
 if TYPE_CHECKING:
     from leviath.runs.engine import Engine
-    from leviath.runs.live import Run
 
 
 class StillLive(LeviathError):
@@ -32,8 +30,8 @@ async def delete(engine: Engine, run_id: str, *, force: bool) -> list[str]:
         _parent(engine, rows[0])
         for row in rows:
             with suppress(LeviathError):  # one that cannot be read is deleted as it is
-                if row.finished_at is None:
-                    engine.steering.cancel(engine.open(row.id))
+                if engine.journal.stored.row(row.id).finished_at is None:
+                    await engine.order(row.id, orders.Cancel())
     run_ids, hashes = await _remove(engine, run_id, force=force)
     await asyncio.to_thread(_give_back, engine, run_ids, hashes)
     return run_ids
@@ -66,15 +64,14 @@ def _subtree(engine: Engine, run_id: str) -> list[Row]:
     return [*found.values()]
 
 
-def _parent(engine: Engine, row: Row) -> Run | None:
+def _parent(engine: Engine, row: Row) -> str | None:
     """The run's parent, if it has one. Raises if that may yet need it."""
     if (parent_id := read_record(row.record).parent_run_id) is None:
         return None
-    parent = engine.open(parent_id)
-    state = parent.state
+    state = engine.peek(parent_id)
     if state.batch or not state.finish or (state.status == "cancelled" and row.id in state.running_children):
         raise StillLive(f"run {row.id} is part of {parent_id}, which may yet go on: delete that instead")
-    return parent
+    return parent_id
 
 
 async def _remove(engine: Engine, run_id: str, *, force: bool = False) -> tuple[list[str], set[bytes]]:
@@ -87,13 +84,12 @@ async def _remove(engine: Engine, run_id: str, *, force: bool = False) -> tuple[
             raise StillLive(f"run {row.id} has not finished: cancel it first")
     engine.journal.claim(rows[0].root)
     parent, run_ids = _parent(engine, rows[0]), [row.id for row in rows]
-    hashes = reclaiming.remove(engine.journal.stored.connection, run_ids)
+    hashes = engine.journal.stored.remove(run_ids)
     for run in filter(None, map(engine.live.get, run_ids)):
         run.stop()
         engine.forget(run)
     if parent:
-        parent.tree.remove(run_id)
-        parent.emit(e.ChildDeleted(run_id))
+        await engine.order(parent, orders.Deleted(run_id))
     await engine.exporter.flush()  # nothing is writing to their directories after this
     return run_ids, hashes
 
@@ -101,4 +97,5 @@ async def _remove(engine: Engine, run_id: str, *, force: bool = False) -> tuple[
 def _give_back(engine: Engine, run_ids: list[str], hashes: set[bytes]) -> None:
     for run_id in run_ids:
         shutil.rmtree(engine.home.runs / run_id, ignore_errors=True)
-    reclaiming.reclaim(engine.home.database, hashes)
+    with closing(engine.journal.stored.again()) as stored:
+        stored.reclaim(hashes)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from msgspec import json
@@ -48,7 +49,7 @@ class Run:
     guard: Guard  # read at spawn, and again after a pause or an answer
 
     def __init__(self, engine: Engine, state: State, tree: Tree, epoch: int) -> None:
-        self.engine, self.state, self.tree = engine, state, tree
+        self.engine, self.state, self._tree = engine, state, tree
         self.pen = Pen(state.id, state.launch.root, epoch, self.headline)
         self.driver: asyncio.Task[None] | None = None
         self.titler: asyncio.Task[None] | None = None
@@ -61,6 +62,15 @@ class Run:
     def config(self) -> Config:
         return self.engine.config
 
+    @property
+    def tree(self) -> Tree:
+        return self._tree.current()
+
+    @property
+    def agent_folders(self) -> list[Path]:
+        """Where the agents that it may start by name are."""
+        return [*self.state.plan.brought_agents, *self.engine.agent_folders]
+
     def emit(self, event: e.Event) -> None:
         """Make it so. Events emitted with no `await` between them reach the disk together or not at all."""
         try:
@@ -69,7 +79,7 @@ class Run:
             self.engine.steering.crash(self, bug)  # its state may be half changed, so nothing more can be built on it
             raise
         self.engine.journal.append(self.pen, line)
-        if type(event) is e.ToolFinished and event.written:
+        if (type(event) is e.ToolFinished or type(event) is e.Changed) and event.written:
             self.tree.set_written(self.state.id, self.state.written)
         self._headline = None
         if type(event) in _NEWS:

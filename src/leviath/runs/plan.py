@@ -22,7 +22,7 @@ from leviath.runs import output_spec
 from leviath.runs.records import OutputRequest
 from leviath.store.database import Database
 from leviath.tools.catalog import TOOLS, CallFound, Tool, adopted
-from leviath.tools.found import Found
+from leviath.tools.found import FileTool, Found, FoundTool
 
 BATCH_HINT = "When several tool calls do not depend on each other's results, make them all in one reply."
 NUDGE = "You have not used a tool yet. Do the work of this stage with your tools, rather than describing it."
@@ -45,6 +45,7 @@ class Sources(Struct, frozen=True, kw_only=True):
     batch_tool_hint: bool
     exact_layout: bool
     max_media_bytes: int
+    kit: str | None = None  # on a cluster: the hash of the archive that holds the blueprint's files
     found: Found = Found()  # the one part that can change during a run, which then takes a new plan
 
 
@@ -66,15 +67,31 @@ class StagePlan(Struct, frozen=True, kw_only=True):
 class Plan:
     def __init__(self, sha256: str, sources: Sources, plans: Plans) -> None:
         self.sha256, self.sources, self.plans = sha256, sources, plans
-        self.tools = TOOLS | {found.spec.name: adopted(found, plans.call) for found in sources.found.tools}
+        self._kit = plans.kits.unpacked(sources.kit)
+        tools = (self._in_kit(found) for found in sources.found.tools)
+        self.tools = TOOLS | {found.spec.name: adopted(found, plans.call) for found in tools}
         self.blueprint = output_spec.owing(parse(sources.text).blueprint, sources.output_request)
-        self.directory = Path(sources.path).parent
+        self.directory = self.here(sources.path).parent
         self.stages = {s.name: self._stage(index, s) for index, s in enumerate(self.blueprint.stages.values())}
         self.layouts = resolve(
             self.blueprint,
             {name: plan.models[0].window for name, plan in self.stages.items()},
             {name: _instructions(plan) for name, plan in self.stages.items()},
         )
+
+    def here(self, path: str) -> Path:
+        """Where this machine has what was at an absolute path for whoever started the run."""
+        return self._kit / path.lstrip("/") if self._kit else Path(path)
+
+    def _in_kit(self, tool: FoundTool) -> FoundTool:
+        """Another worker may have found it, in its own copy of the kit."""
+        if self._kit and isinstance(tool, FileTool) and (path := tool.path.partition(f"/{self.sources.kit}/")[2]):
+            return structs.replace(tool, path=str(self.here(path)))
+        return tool
+
+    @cached_property
+    def brought_agents(self) -> list[Path]:
+        return self.plans.kits.agent_folders(self._kit) if self._kit else []
 
     @cached_property
     def unmatched(self) -> list[str]:
@@ -163,12 +180,26 @@ def _instructions(plan: StagePlan) -> str:
     return "\n\n".join(part.strip() for part in parts if part.strip())
 
 
+class Kits:
+    """Where blueprints' files are. On one machine they stay in place; a cluster sends them along with each run."""
+
+    def origin(self, path: Path) -> tuple[str, str | None]:
+        """For a blueprint on this machine: the path that its user knows, and the hash of its kit."""
+        return str(path), None
+
+    def unpacked(self, sha256: str | None) -> Path | None:
+        return None
+
+    def agent_folders(self, kit: Path) -> list[Path]:
+        return []
+
+
 class Plans:
     """The plans in use. One lives for as long as a run holds it; the latest is kept for the next spawn."""
 
-    def __init__(self, stored: Database, call: CallFound | None = None) -> None:
+    def __init__(self, stored: Database, call: CallFound | None = None, kits: Kits | None = None) -> None:
         """`call` runs the tools that are not built in. Plans that are only read need none."""
-        self._stored, self.call = stored, call
+        self._stored, self.call, self.kits = stored, call, kits or Kits()
         self._by_hash: WeakValueDictionary[str, Plan] = WeakValueDictionary()
         self._latest: Plan | None = None
 

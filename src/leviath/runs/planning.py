@@ -62,9 +62,11 @@ async def make_plan(
 ) -> Plan:
     blueprint, config = loaded.blueprint, engine.config
     models = await engine.models.choose(blueprint, config, launch.model_override)
+    path, kit = engine.plans.kits.origin(loaded.path)
     plan = engine.plan_of(
         Sources(
-            path=str(loaded.path),
+            path=path,
+            kit=kit,
             text=loaded.text,
             digest=loaded.digest,
             scripts=script_texts(loaded),

@@ -20,15 +20,14 @@ from leviath.config.load import ConfigFile
 from leviath.errors import LeviathError
 from leviath.paths import Home
 from leviath.runs import attachments as files
-from leviath.runs import events as e
-from leviath.runs import fold, forking, housekeeping, people, spawning, views
+from leviath.runs import forking, housekeeping, orders, people, spawning, views
 from leviath.runs.effects import Models
 from leviath.runs.engine import Engine
-from leviath.runs.history import read_record
+from leviath.runs.history import read_record, read_result
 from leviath.runs.host import Description, Snapshot, Update
-from leviath.runs.live import Run
 from leviath.runs.planning import priced
 from leviath.runs.records import Answer, Attachment, Question, Result, RunRecord, SpawnRequest, Started, Status
+from leviath.runs.steering import not_open
 from leviath.runs.telemetry.switch import Switch
 from leviath.store.journal import JournalError
 
@@ -64,11 +63,15 @@ class Runtime:
         self.before_deleting: Callable[[], Awaitable[None]] = lambda: asyncio.sleep(0)
 
     async def __aenter__(self) -> Self:
-        self._started = Engine(
+        self._started = await self._open_engine()
+        return self
+
+    async def _open_engine(self) -> Engine:
+        engine = Engine(
             self._home, self._environ, self.config, attended=self._attended, tools=self.tools, models=self._models
         )
-        await self._telemetry.follow_config(self._started)
-        return self
+        await self._telemetry.follow_config(engine)
+        return engine
 
     async def __aexit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
@@ -86,9 +89,6 @@ class Runtime:
     def _resolve(self, prefix: str) -> str:
         self._engine.notice_takeovers()
         return prefix if prefix in self._engine.live else self._engine.journal.stored.resolve(prefix)
-
-    def _open(self, prefix: str) -> Run:
-        return self._engine.open(self._resolve(prefix))
 
     # Starting
 
@@ -142,10 +142,10 @@ class Runtime:
         self._engine.notice_takeovers()
         journal = self._engine.journal
         owners: defaultdict[str, set[str]] = defaultdict(set)
-        for row in journal.stored.unsettled(but_of=journal.owner.name):
+        for row in journal.stored.unsettled(but_of=journal.owner):
             owners[row.root].add(row.owner)
         for root, names in owners.items():
-            if not any(map(journal.owner.is_alive, names)):
+            if not any(map(journal.is_alive, names)):
                 with suppress(LeviathError):  # another process was quicker, or the disk is full
                     self._engine.adopt(root)
                 await asyncio.sleep(0)
@@ -169,7 +169,7 @@ class Runtime:
             result = views.result(run.state)
             await engine.exporter.flush()
             return result
-        return views.result(fold.fold(e.decode(engine.journal.stored.lines(run_id)), engine.plans))
+        return read_result(engine.journal.stored, engine.plans, run_id)
 
     async def watch(self, run_id: str) -> AsyncGenerator[Update, None]:
         engine = self._engine
@@ -191,15 +191,10 @@ class Runtime:
     async def health(self) -> dict[str, Any]:
         engine, journal = self._engine, self._engine.journal
         groups = Counter(_HEALTH_GROUPS.get(record.status, "terminal") for record in await self.runs())
-        busy, queued, workers = engine.tool_load()
         return {
             "agents": {group: groups[group] for group in (*_HEALTH_GROUPS.values(), "terminal")},
             **engine.providers.health(),
-            "tools_busy": busy,
-            "tools_queued": queued,
-            "tools_workers": workers,
-            # A batch that waits holds no slot, so the pool cannot jam and never needs relief.
-            **dict.fromkeys(("tools_parked", "dead_cycles", "relief_granted", "redrive_secs"), 0),
+            **engine.tool_slots.health(),
             "journal": {
                 "appends_attempted": journal.commits,
                 "appends_failed": journal.failed_commits,
@@ -219,54 +214,35 @@ class Runtime:
         is_in_words = answer.value is not None and answer.approved is None and answer.choice_index is None
         if answer.attachments and not is_in_words:
             raise LeviathError("files can be attached only to an answer in words")
-        not_open = LeviathError(f"there is no open question '{question_id}': `lev respond` lists them")
         if not found:
-            raise not_open
+            raise not_open(question_id)
         [question] = found
-        accepted = await files.in_flight(self._engine.open(question.agent_id), answer.attachments)
-        run = self._engine.open(question.agent_id)  # again, as it may have moved on while the files were read
-        if not (run.state.question and run.state.question.question.id == question.id):
-            raise not_open
+        attached = await files.in_flight(self._engine, question.agent_id, answer.attachments)
         spawning.check_text("the answer", f"{answer.value}{answer.feedback}")
-        self._engine.steering.answer(run, people.fitted(question, answer), files.changes(accepted))
-        files.keep(run, accepted)
-        await self._engine.exporter.flush()
+        fitted = people.fitted(question, answer)
+        await self._engine.order(question.agent_id, orders.Respond(question.id, fitted, attached))
         return question.id
 
     async def message(
         self, run_id: str, text: str, region: str | None = None, attachments: tuple[Attachment, ...] = ()
     ) -> None:
         spawning.check_text("the message", text)
-        accepted = await files.in_flight(self._open(run_id), attachments, region)
-        run = self._open(run_id)  # again, as it may have left memory while the files were read
-        self._engine.steering.message(run, text, region, files.changes(accepted))
-        files.keep(run, accepted)
-        await self._engine.exporter.flush()
+        attached = await files.in_flight(self._engine, run_id := self._resolve(run_id), attachments, region)
+        await self._engine.order(run_id, orders.Message(text, region, attached))
 
     async def pause(self, run_id: str) -> None:
-        run = self._open(run_id)
-        state = run.state
-        if state.finish or state.pause or state.question:
-            why = "waiting on a person" if state.question else "already paused" if state.pause else state.status
-            raise LeviathError(f"run {state.id} cannot be paused: it is {why}")
-        self._engine.steering.pause(run)
-        await self._engine.exporter.flush()
+        await self._engine.order(self._resolve(run_id), orders.Pause())
 
     async def resume(self, run_id: str, max_cost_usd: float | None = None) -> None:
-        run = self._open(run_id)
+        run_id = self._resolve(run_id)
         if max_cost_usd is not None:
             spawning.check_cap(max_cost_usd)
-            priced(run.state.plan.sources.models)
+            priced(self._engine.peek(run_id).plan.sources.models)
         self._engine.read_config()
-        if not self._engine.steering.resume(run, max_cost_usd):
-            raise LeviathError(
-                f"run {run.state.id} is {run.state.status}: only a paused or cancelled run can be resumed"
-            )
-        await self._engine.exporter.flush()
+        await self._engine.order(run_id, orders.Resume(max_cost_usd))
 
     async def cancel(self, run_id: str) -> None:
-        self._engine.steering.cancel(self._open(run_id))
-        await self._engine.exporter.flush()
+        await self._engine.order(self._resolve(run_id), orders.Cancel())
 
     # Housekeeping
 

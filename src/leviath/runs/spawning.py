@@ -16,7 +16,7 @@ from msgspec import Struct, structs
 from leviath.blueprint.locate import BUNDLED, locate
 from leviath.blueprint.model import Blueprint
 from leviath.blueprint.seeds import CommandSeed
-from leviath.context.changes import Change, Seed
+from leviath.context.changes import Change
 from leviath.context.handoff import mapped
 from leviath.errors import LeviathError, did_you_mean
 from leviath.guard.decide import Guard
@@ -27,8 +27,10 @@ from leviath.runs.live import Run
 from leviath.runs.plan import Plan
 from leviath.runs.planning import advice, make_plan
 from leviath.runs.records import OutputRequest, SpawnRequest, Started
+from leviath.runs.seeding import Draft, Seeds
 from leviath.settings import canonical_tool
 from leviath.tools.sandboxes import Sandboxes
+from leviath.tools.scene import Scene
 
 if TYPE_CHECKING:
     from leviath.runs.engine import Engine
@@ -42,13 +44,16 @@ class _Ready(Struct, frozen=True):
     launch: e.Launch
     guard: Guard
     stage: str
-    seeds: tuple[Change, ...]
+    seeds: Seeds
     warnings: tuple[str, ...]
     sandboxes: Sandboxes
     attached: list[attachments.Accepted]
 
 
-async def spawn_root(engine: Engine, request: SpawnRequest) -> Started:
+async def spawn_root(
+    engine: Engine, request: SpawnRequest, run_id: str | None = None, offers: Sequence[attachments.Offer] = ()
+) -> Started:
+    """On a cluster, the machine that took the request has chosen the id, and read the attachments as `offers`."""
     config = engine.read_config()
     workdir = os.path.abspath(os.path.join(request.cwd, request.workdir))
     _check(request, workdir)
@@ -56,9 +61,9 @@ async def spawn_root(engine: Engine, request: SpawnRequest) -> Started:
         loaded = engine.blueprints.load(locate(request.agent, cwd=Path(request.cwd), search=engine.agent_folders))
     else:
         loaded = engine.blueprints.load(engine.home.inline_blueprint, request.blueprint_text)
-    if loaded.blueprint.accepts_task and not (request.task.strip() or request.inputs or request.attachments):
+    if loaded.blueprint.accepts_task and not (request.task.strip() or request.inputs or request.attachments or offers):
         raise LeviathError("this agent needs a task, and none was given")
-    agent, run_id = loaded.blueprint.agent, new_id(loaded.path)
+    agent, run_id = loaded.blueprint.agent, run_id or new_id(loaded.path)
     standing_caps = [cap for cap in (agent.max_cost_usd, config.limits.max_cost_usd) if cap]
     launch = e.Launch(
         task=request.task,
@@ -78,7 +83,7 @@ async def spawn_root(engine: Engine, request: SpawnRequest) -> Started:
     )
     guard = engine.guard(loaded.blueprint, launch)
     plan = await make_plan(engine, loaded, launch, guard, request.output, is_capped=launch.max_cost_usd is not None)
-    offers = await attachments.read(engine, request.attachments)
+    offers = offers or await attachments.read(engine, request.attachments)
     ready = await _get_ready(engine, run_id, plan, launch, guard, plan.blueprint.entry, request.inputs, offers)
     if request.callback_secret:
         key = engine.journal.put_blob(callbacks.salted(request.callback_secret))
@@ -86,7 +91,7 @@ async def spawn_root(engine: Engine, request: SpawnRequest) -> Started:
     cuts = _start(engine, run_id, ready).state.window.losses
     broken_config = [f"{engine.config_file.error}\nThe last good config is in use."] if engine.config_file.error else []
     warnings = (*broken_config, *config.warnings, *ready.warnings, *cuts)
-    return Started(run_id, str(loaded.path), workdir, launch.yolo, warnings)
+    return Started(run_id, plan.sources.path, workdir, launch.yolo, warnings)
 
 
 def check_workdir(workdir: str) -> None:
@@ -96,6 +101,13 @@ def check_workdir(workdir: str) -> None:
 
 def _check(request: SpawnRequest, workdir: str) -> None:
     check_workdir(workdir)
+    if request.queue is not None:
+        raise LeviathError("a queue picks workers of a cluster, and this run is on none: see `lev cluster up`")
+    check_request(request, workdir)
+
+
+def check_request(request: SpawnRequest, workdir: str) -> None:
+    """What is wrong on any machine."""
     if request.max_cost_usd is not None:
         check_cap(request.max_cost_usd)
     if request.callback_secret is not None and not request.callback_url:
@@ -148,8 +160,8 @@ async def spawn_child(
     inherited = _command_seeds(parent, plan) if is_worker else None
     run_id = new_id(Path(plan.sources.path))
     stage = blueprint.entry if loaded else str(what)
-    ready = await _get_ready(engine, run_id, plan, launch, guard, stage, {}, offers, inherited)
-    _check_room(parent)  # again, as others may have been spawned meanwhile
+    ready = await _get_ready(engine, run_id, plan, launch, guard, stage, {}, offers, inherited, parent.tree.written)
+    _check_room(parent, run_id)  # again, as others may have been spawned meanwhile
     child = _start(engine, run_id, ready, mapped(above.window, above.plan.blueprint, blueprint))
     parent.emit(e.ChildSpawned(run_id, index))
     if above.pause:
@@ -184,11 +196,11 @@ def _child_launch(parent: Run, task: str, max_depth: int | None, own: Blueprint 
     )
 
 
-def _check_room(parent: Run) -> None:
+def _check_room(parent: Run, child: str | None = None) -> None:
     launch, most = parent.state.launch, parent.config.limits.max_agents_per_run
     if launch.depth >= launch.max_child_depth:
         raise LeviathError(f"a child would be at depth {launch.depth + 1}, past the limit of {launch.max_child_depth}")
-    if 0 < most <= len(parent.tree.members):
+    if most and not (parent.tree.has_seat(parent.state.id, child, most) if child else len(parent.tree.members) < most):
         raise LeviathError(f"this tree already has {most} runs, its [limits] max_agents_per_run")
 
 
@@ -203,16 +215,19 @@ def _command_seeds(parent: Run, plan: Plan) -> dict[str, str]:
 
 
 def named_by_author(run: Run, agent: str) -> Path:
-    return locate(agent, cwd=run.state.plan.directory, search=run.engine.agent_folders)
+    plan = run.state.plan
+    return locate(
+        str(plan.here(agent)) if os.path.isabs(agent) else agent, cwd=plan.directory, search=run.agent_folders
+    )
 
 
 def named_by_model(run: Run, agent: str) -> Path:
     """A model may have written what is in the workdir, so it cannot run a blueprint from there."""
-    engine, workspace = run.engine, run.guard.workspace
+    folders, workspace = run.agent_folders, run.guard.workspace
     if "\0" in agent or len(agent) > 4096:
         raise LeviathError("that is not an agent's name or path")
     is_name = os.path.basename(agent) == agent and not agent.startswith(".")
-    path = locate(agent, cwd=engine.home.agents if is_name else Path(workspace.root), search=engine.agent_folders)
+    path = locate(agent, cwd=folders[0] if is_name else Path(workspace.root), search=folders)
     if workspace.contains(os.path.realpath(path)) and not path.is_relative_to(BUNDLED):
         raise LeviathError(f"{path} is inside the workdir, where an agent could have written it: install it first")
     return path
@@ -228,33 +243,27 @@ async def _get_ready(
     inputs: dict[str, str],
     offers: Sequence[attachments.Offer],
     inherited: dict[str, str] | None = None,
+    written: int = 0,
 ) -> _Ready:
-    blueprint, directory, config = plan.blueprint, plan.directory, engine.config
+    blueprint = plan.blueprint
     guard = guard.replacing(plan.sources.found.replaced)
     if problem := plan.layouts.instructions_problem(stage):
         raise LeviathError(problem)
     attached = await attachments.at_spawn(engine, plan, offers) if offers else []
     sandboxes = Sandboxes(run_id)  # should the run be refused after all, its containers go when this does
     lacks = await engine.effects.prepare(engine, plan, launch, guard, sandboxes)
+    scene = Scene(guard, blueprint.stages[blueprint.entry], plan.directory, written=written, sandboxes=sandboxes)
     seeds = await engine.effects.resolve_seeds(
         blueprint,
-        directory,
-        guard,
-        config,
-        task=launch.task,
+        Draft(e.Spawned(run_id, plan.sha256, launch), plan, stage, scene),
         inputs=inputs,
-        run_commands=not launch.no_seed_commands,
         inherited=inherited,
         attached={each.change.region for each in attached},
-        sandboxes=sandboxes,
         tools=plan.tools,
-    )
-    changes = tuple(
-        Seed(region, text, max(launch.taint, guard.seed_taint(region))) for region, text in seeds.texts.items()
     )
     warnings = (*advice(plan), *_idle_approvals(plan, launch), *lacks, *guard.warnings, *seeds.warnings)
     launch = structs.replace(launch, read_paths=guard.read_paths)
-    return _Ready(plan, launch, guard, stage, changes, warnings, sandboxes, attached)
+    return _Ready(plan, launch, guard, stage, seeds, warnings, sandboxes, attached)
 
 
 def _idle_approvals(plan: Plan, launch: e.Launch) -> list[str]:
@@ -283,10 +292,10 @@ def new_id(blueprint: Path) -> str:
 
 def _start(engine: Engine, run_id: str, ready: _Ready, handed: tuple[Change, ...] = ()) -> Run:
     run = engine.create(
-        e.Spawned(run_id, ready.plan.sha256, ready.launch),
+        e.Spawned(run_id, ready.plan.sha256, ready.launch, ready.plan.sources.kit),
         ready.plan,
         ready.guard,
-        e.Changed("seeds", ready.seeds + attachments.changes(ready.attached)),
+        e.Changed("seeds", ready.seeds.changes + attachments.changes(ready.attached), ready.seeds.written),
         *([e.Changed("handoff", handed)] if handed else ()),
         e.StageEntered(ready.stage),
     )

@@ -10,6 +10,7 @@ from msgspec import Struct, field
 from leviath.blueprint.stage import Stage
 from leviath.context.messages import AssistantMessage
 from leviath.context.window import Target, Window
+from leviath.errors import LeviathError
 from leviath.mime.parts import Part
 from leviath.providers.contract import Model
 from leviath.runs import events as e
@@ -87,6 +88,7 @@ class Visit(Struct):
     most_edited: tuple[str, int] = ("", 0)
     sent_back: Counter[e.Check] = field(default_factory=Counter)
     done: set[str] = set()  # endings reached, checks waived and sources of changes that have had their say
+    seed_answers: dict[tuple[str, int], Answer] = {}
     route_asked: bool = False
     unreadable_routes: int = 0
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
@@ -135,6 +137,7 @@ class State(Struct, eq=False, kw_only=True):
     server_answers: dict[str, Answer] = {}
     gate_decisions: dict[str, list[e.Gated]] = {}  # by stage
     max_cost_usd: float | None = None
+    spend_passed: tuple[float, ...] = ()  # the thresholds that have been announced
 
     visits: int = 0
     iterations: int = 0
@@ -193,7 +196,7 @@ class State(Struct, eq=False, kw_only=True):
         if self.pause and self.pause.wait:
             return self.pause.wait
         if asked := self.question:
-            if asked.index is None and not asked.server:
+            if asked.index is None and not (asked.server or asked.seed):
                 return Wait("interaction_point")
             if asked.question.is_gate:
                 return Wait("taint_gate")
@@ -211,3 +214,13 @@ class State(Struct, eq=False, kw_only=True):
         if wait := self.waiting_on:
             return "paused" if wait.reason == "needs_setup" else "waiting_input"
         return "paused" if self.pause else "running"
+
+    def check_message(self, text: str, region: str | None, has_files: bool = False) -> None:
+        if self.finish and self.status != "complete_interactive":
+            raise LeviathError(f"run {self.id} is {self.status}, so nobody would read the message")
+        if region and not self.window.has(region):
+            raise LeviathError(
+                f"run {self.id} has no region '{region}': it has {', '.join(self.window.region_tokens())}"
+            )
+        if not text.strip() and not has_files:
+            raise LeviathError("the message is empty")

@@ -91,7 +91,7 @@ def of_results(run: Run, batch: Batch) -> tuple[Taint, ...]:
         tool = batch.finished[index].tool
         agent = batch.children.get(index) or str(call.arguments.get("agent_id"))
         reports = tool in _REPORTING and run.tree.is_within(agent, run.state.id)
-        answered = run.engine.open(agent).state.window.peak_taint if reports else Taint.PUBLIC
+        answered = run.engine.peek(agent).window.peak_taint if reports else Taint.PUBLIC
         taints.append(max(run.guard.sensitivity(tool), answered))
     return tuple(taints)
 

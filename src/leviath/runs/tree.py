@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from leviath.runs.events import CallKind
+from leviath.runs.records import RunRecord
 
 
 class Member(Struct):
@@ -26,7 +27,25 @@ class Tree:
         self.members: dict[str, Member] = {}
         self.in_memory = 0
         self.written = 0  # the bytes that all have written: they share one limit
+        self.checked_usd = 0.0  # its spend when that was last held against `notify_spend_usd`
         self._reserved: dict[tuple[str, CallKind], float] = {}
+
+    def current(self) -> Tree:
+        """Itself, up to date. Only on a cluster can it fall behind."""
+        return self
+
+    def has_seat(self, parent: str, child: str, most: int) -> bool:
+        """Whether a run that is about to be added fits in a tree of at most that many."""
+        return len(self.members) < most
+
+    def take_in(self, record: RunRecord, is_finished: bool) -> None:
+        """Add a stored run, or bring it up to date. Parents come before their children."""
+        if record.run_id not in self.members:
+            self.add(Member(record.run_id, record.parent_run_id, None))
+        member = self.members[record.run_id]
+        member.max_cost_usd, member.is_finished = record.max_cost_usd, is_finished
+        self.set_spend(member.id, record.cost_priced_usd)
+        self.set_written(member.id, record.written_bytes)
 
     def add(self, member: Member) -> None:
         self.members[member.id] = member
@@ -35,6 +54,8 @@ class Tree:
 
     def remove(self, run_id: str) -> None:
         """Take out a child and its descendants."""
+        if run_id not in self.members:
+            return
         self.members[self.members[run_id].parent or ""].children.remove(run_id)
         for member in self.subtree(run_id):
             del self.members[member.id]

@@ -6,9 +6,10 @@ import asyncio
 import json
 import time
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -16,6 +17,7 @@ from msgspec.structs import replace
 from leviath.blueprint.load import parse
 from leviath.blueprint.locate import MANIFEST
 from leviath.blueprint.models import ModelRef
+from leviath.config.cluster import require_extra
 from leviath.config.load import load_config
 from leviath.config.model import Config
 from leviath.context.messages import Prompt, UserMessage
@@ -31,7 +33,11 @@ from leviath.providers.contract import Model, Reply, Request
 from leviath.providers.vendors import why_missing
 from leviath.runs.records import FINISHED
 from leviath.setup import models, search
-from leviath.store.database import Database
+from leviath.setup.cluster import try_temporal
+from leviath.store.sqlite import Sqlite
+
+if TYPE_CHECKING:
+    from leviath.store.postgres import Worker
 
 PROBE, PROBE_TOKENS, PROBE_SECS = "Reply with the one word OK.", 64, 60
 _USUAL_MODELS = (
@@ -57,6 +63,7 @@ def examine(
     """Each check as it ends. Offline, no provider is asked anything and no daemon is started."""
     it = _Examination(home, environ, model, offline)
     quick = {"config": it.load, "yolo": it.yolo, "search": it.search, "sign-in": it.sign_ins, "journal": it.journal}
+    quick |= {"postgres": it.postgres, "temporal": it.temporal, "workers": it.workers}
     live = {} if offline else {"inference": it.inference, **({"daemon": it.daemon} if daemon else {})}
     steps: dict[str, Callable[[], Finding]] = {**quick, "resolve": it.resolve, **live}
     for name, step in steps.items():
@@ -74,7 +81,8 @@ def examine(
 class _Examination:
     config: Config  # these two are set by `load`
     catalog: Catalog
-    model: Model  # set by `resolve`
+    model: Model | None = None  # set by `resolve`, unless the keys are elsewhere
+    fleet: list[Worker] | None = None  # set by `postgres`
 
     def __init__(self, home: Home, environ: Mapping[str, str], override: str | None, offline: bool) -> None:
         self.home, self.environ, self.override, self.offline = home, environ, override, offline
@@ -82,8 +90,11 @@ class _Examination:
     def load(self) -> Finding:
         self.config, path = load_config(self.home, self.environ), self.home.config_file
         self.catalog = models.remembered(self.home, self.config, self.environ)
-        if self.config.warnings:
-            return "warn", "; ".join(self.config.warnings)
+        if self.config.cluster:
+            require_extra()
+        idle = (f"{key} has no effect ({reason})" for key, reason in self.config.idle_keys.items())
+        if remarks := [*self.config.warnings, *idle]:
+            return "warn", "; ".join(remarks)
         ready = ", ".join(self.catalog.configured) or "none"
         return "ok", f"{path if path.exists() else 'no config.toml, so the defaults hold'}; providers: {ready}"
 
@@ -103,17 +114,43 @@ class _Examination:
         return ("warn", "; ".join(faults)) if faults else None
 
     def journal(self) -> Finding:
-        if not self.home.database.exists():
+        if self.config.cluster or not self.home.database.exists():
             return None
-        Database(self.home.database).close()
+        Sqlite(self.home.database).close()
         if daemon := try_connect(self.home.socket):
             with daemon:
                 if error := daemon.call("health")["journal"]["last_error"]:
                     return "fail", f"the daemon could not write to it: {error}"
         return "ok", str(self.home.database)
 
+    def postgres(self) -> Finding:
+        if not self.config.cluster:
+            return None
+        from leviath.store.postgres import Postgres
+
+        with closing(Postgres(self.config.cluster.postgres)) as store:
+            self.fleet = store.workers()
+        return "ok", "it holds the cluster's journal"
+
+    def temporal(self) -> Finding:
+        if not (cluster := self.config.cluster):
+            return None
+        try_temporal(cluster, self.environ)
+        return "ok", f"{cluster.temporal}, namespace '{cluster.namespace}'"
+
+    def workers(self) -> Finding:
+        if self.fleet is None or not (cluster := self.config.cluster):
+            return None
+        if serving := sum(worker.queue == cluster.queue for worker in self.fleet):
+            return "ok", f"{serving} on queue '{cluster.queue}'"
+        if others := ", ".join(sorted({worker.queue for worker in self.fleet})):
+            return "warn", f"none on queue '{cluster.queue}', so a run needs `--queue` with one of: {others}"
+        return "fail", "none is connected, so runs would wait: start one with `lev worker`"
+
     def resolve(self) -> Finding:
         catalog, ready = self.catalog, self.catalog.configured
+        if self.config.cluster and not ready:
+            return "ok", "no provider is configured here, and only the cluster's workers need one"
         if not (ready or self.override):
             return "fail", f"no provider is configured: run `lev setup`, or export a key. {TRY_LOCAL}"
         if not self.offline:
@@ -132,20 +169,25 @@ class _Examination:
         return "ok", self.model.label
 
     def inference(self) -> Finding:
-        reply = asyncio.run(self._ask())
+        if not self.model:
+            return None
+        reply = asyncio.run(self._ask(self.model))
         return "ok", f"{self.model.label} answered {reply.message.text.strip()[:40]!r}"
 
-    async def _ask(self) -> Reply:
+    async def _ask(self, model: Model) -> Reply:
         config = replace(self.config, limits=replace(self.config.limits, inference_retry_attempts=1))
         request = Request(Prompt((), (), [UserMessage(PROBE)]), PROBE_TOKENS, timeout_secs=PROBE_SECS, one_off=True)
         providers = Providers(self.home, self.environ, lambda _: self.catalog.scripts)
         try:
-            return await providers.ask(config, self.model, request, lane="doctor")
+            return await providers.ask(config, model, request, lane="doctor")
         finally:
             await providers.close()
 
     def daemon(self) -> Finding:
         with TemporaryDirectory() as scratch, lifecycle.start(self.home) as daemon:
+            if self.config.cluster or not self.model:  # the scratch workdir is on this machine alone
+                daemon.call("health")
+                return "ok", "it reaches the cluster"
             agent = Path(scratch, "doctor")
             agent.mkdir()
             (agent / MANIFEST).write_text(_blueprint([ModelRef(self.model.provider, self.model.id)]), encoding="utf-8")

@@ -23,7 +23,7 @@ from leviath.paths import Home
 from leviath.runs.history import read_record
 from leviath.setup.doctor import examine
 from leviath.setup.secrets import Scrubber, masked
-from leviath.store.database import Database
+from leviath.store.opening import open_store
 from leviath.tomlfile import TomlFile, read_text
 
 LOG_BYTES = 1024 * 1024
@@ -79,18 +79,18 @@ def _settings(home: Home) -> Files:
 
 
 def _logs(home: Home) -> Files:
-    for path in sorted(home.root.glob("*.log")):
+    for path in sorted([*home.root.glob("*.log"), *home.trial.glob("*.log")]):
         with path.open("rb") as file:
             if file.seek(max(0, path.stat().st_size - LOG_BYTES)):
                 file.readline()  # half a secret would not be recognised
-            yield f"logs/{path.name}", file.read()
+            yield f"logs/{path.relative_to(home.root)}", file.read()
 
 
 def _run(topic: Topic, home: Home) -> Files:
     """The run and its descendants: their events, and their directories."""
     if topic.run is None:
         return
-    with closing(Database(home.database)) as database:
+    with closing(open_store(home)) as database:
         family = [database.resolve(topic.run)]
         for run_id in family:
             family += read_record(database.row(run_id).record).children

@@ -9,22 +9,19 @@ from __future__ import annotations
 import asyncio
 import hashlib
 import logging
-import sqlite3
-from collections.abc import Callable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 from msgspec import Struct
 
 from leviath.errors import LeviathError
-from leviath.store.database import Database, connect
-from leviath.store.owners import Owner, process_of
+from leviath.store.database import Database
 
 log = logging.getLogger("leviath")
 
 GROUP_SECS = 0.05  # the least time between groups that nobody waits for; after a lull, an append goes at once
 RETRY_SECS = 1.0
-_ROWS_A_STATEMENT = 128  # each statement hands the interpreter lock back and forth, so a few large ones are cheapest
 
 
 class JournalError(LeviathError):
@@ -49,31 +46,34 @@ class Pen(Struct, eq=False):
     headline: Callable[[], Headline] | None  # None once the run has left memory
 
 
-class _Group(Struct):
+OnCommit = Callable[[list[Pen]], None]
+OnFenced = Callable[[Pen], None]
+
+
+class Group(Struct):
     lines: dict[Pen, list[bytes]] = {}
-    headlines: dict[Pen, Headline | None] = {}
+    news: dict[Pen, None] = {}  # the runs whose headlines must be renewed, in order
+    headlines: dict[Pen, Headline | None] = {}  # made as the group is cut
     exported: dict[str, int] = {}
     blobs: dict[str, bytes] = {}
+    extras: list[object] = []  # what a cluster commits along with events
     waiters: list[asyncio.Future[None]] = []
     is_urgent: bool = False
 
     def __bool__(self) -> bool:
-        return bool(self.lines or self.headlines or self.exported or self.blobs)
+        return bool(self.lines or self.news or self.exported or self.blobs or self.extras)
 
 
-class Journal:
-    def __init__(self, path: Path, on_commit: Callable[[list[Pen]], None], on_fenced: Callable[[Pen], None]) -> None:
-        self.stored = Database(path)
-        self.owner = Owner(path.with_name("owners"))
+class Journal(ABC):
+    def __init__(self, stored: Database, owner: str, on_commit: OnCommit, on_fenced: OnFenced) -> None:
+        self.stored, self.owner = stored, owner
         self.failure: str | None = None  # why the last commit failed, until one succeeds
         self.commits = self.failed_commits = 0
         self._on_commit, self._on_fenced = on_commit, on_fenced
-        self._connection = connect(path, cached_statements=0)  # a cached one keeps a copy of the rows that it wrote
-        self._connection.executescript("pragma synchronous = full; pragma wal_autocheckpoint = 4096;")
         self._thread = ThreadPoolExecutor(1, "journal")
         self._loop = asyncio.get_running_loop()
-        self._open, self._cut_at = _Group(), 0.0
-        self._writing: _Group | None = None
+        self._open, self._cut_at = Group(), 0.0
+        self._writing: Group | None = None
         self._timer: asyncio.Handle | None = None
 
     @property
@@ -85,7 +85,7 @@ class Journal:
         self._schedule()
 
     def renew_headline(self, pen: Pen) -> None:
-        self._open.headlines[pen] = None
+        self._open.news[pen] = None
         self._schedule()
 
     def mark_exported(self, run_id: str, length: int) -> None:
@@ -122,31 +122,21 @@ class Journal:
             self.hurry()
         await waiter
 
+    @abstractmethod
+    def is_alive(self, owner: str) -> bool: ...
+
+    @abstractmethod
     def claim(self, root: str, *, force: bool = False) -> None:
         """Become the owner of a tree. Refused while another living process has unfinished runs in it."""
-        connection, me = self.stored.connection, self.owner.name
-        try:
-            with connection:
-                connection.execute("begin immediate")
-                query = "select distinct owner from runs where root = ? and owner != ? and finished_at is null"
-                for (owner,) in connection.execute(query, (root, me)).fetchall():
-                    if not force and self.owner.is_alive(owner):
-                        remedy = "control it from there, or take it over with `lev cancel --force`"
-                        raise LeviathError(f"run {root} is being driven by process {process_of(owner)}: {remedy}")
-                update = "update runs set owner = ?1, epoch = epoch + 1 where root = ?2 and owner != ?1"
-                connection.execute(update, (me, root))
-        except sqlite3.Error as error:
-            raise JournalError(_explain(error)) from error
 
     async def close(self) -> None:
         try:
             await self.sync()
         finally:
-            self._writing = _Group()  # nothing more is cut
+            self._writing = Group()  # nothing more is cut
             self._thread.shutdown()
-            self._connection.close()
+            self._disconnect()
             self.stored.close()
-            self.owner.close()
 
     def _schedule(self, delay: float | None = None) -> None:
         if delay is None and (self._timer or self._writing is not None):
@@ -163,17 +153,20 @@ class Journal:
             return
         group = self._writing = self._open
         self._cut_at = self._loop.time()
-        self._open = _Group()
-        group.headlines = {pen: _headline(pen) for pen in group.headlines}
+        self._open = Group()
+        group.headlines = {pen: _headline(pen) for pen in self._to_sum_up(group)}
         self._loop.run_in_executor(self._thread, self._commit, group).add_done_callback(
             lambda done: self._committed(group, done)
         )
 
-    def _committed(self, group: _Group, done: asyncio.Future[list[Pen]]) -> None:
+    def _to_sum_up(self, group: Group) -> Iterable[Pen]:
+        return group.news
+
+    def _committed(self, group: Group, done: asyncio.Future[list[Pen]]) -> None:
         self._writing = None
         self.commits += 1
         if error := done.exception():
-            self.failure = _explain(error)
+            self.failure = explain(error)
             self.failed_commits += 1
             self._put_back(group)
         else:
@@ -191,49 +184,20 @@ class Journal:
         if self._open:
             self._schedule(0 if self._open.is_urgent else RETRY_SECS if self.failure else GROUP_SECS)
 
-    def _put_back(self, failed: _Group) -> None:
+    def _put_back(self, failed: Group) -> None:
         later = self._open
         for pen, lines in later.lines.items():
             failed.lines.setdefault(pen, []).extend(lines)
-        later.lines, later.headlines = failed.lines, failed.headlines | later.headlines
+        later.lines, later.news = failed.lines, failed.news | later.news
         later.exported, later.blobs = failed.exported | later.exported, failed.blobs | later.blobs
+        later.extras = failed.extras + later.extras
 
-    def _commit(self, group: _Group) -> list[Pen]:
+    @abstractmethod
+    def _commit(self, group: Group) -> list[Pen]:
         """Write one group, on the journal's thread. Returns the pens whose runs have another owner by now."""
-        with self._connection:
-            self._connection.execute("begin immediate")
-            self._each("insert or ignore into blobs select * from ({})", list(group.blobs.items()))
-            self._each(
-                """insert into runs (id, root, owner, epoch, finished_at, length, question, record, exported)
-                select *, 0 from ({}) where true on conflict (id) do update set finished_at = excluded.finished_at,
-                length = excluded.length, question = excluded.question, record = excluded.record
-                where epoch = excluded.epoch""",
-                [
-                    (pen.run_id, pen.root, self.owner.name, pen.epoch, h.finished_at, h.length, h.question, h.record)
-                    for pen, h in group.headlines.items()
-                    if h
-                ],
-            )
-            appended = self._each(
-                """insert into events (run, tree, lines)
-                select key, (select key from runs as top where top.id = runs.root), column3 from ({})
-                cross join runs on id = column1 and epoch = column2""",
-                [(pen.run_id, pen.epoch, b"\n".join(lines)) for pen, lines in group.lines.items()],
-            )
-            self._each("update runs set exported = column2 from ({}) where id = column1", list(group.exported.items()))
-            if appended == len(group.lines):
-                return []
-            holds = "select 1 from runs where id = ? and epoch = ?"
-            return [p for p in group.lines if not self._connection.execute(holds, (p.run_id, p.epoch)).fetchall()]
 
-    def _each(self, statement: str, rows: Sequence[tuple[object, ...]]) -> int:
-        """Run a statement whose `{}` stands for a table of these rows. Returns how many rows it changed."""
-        changed = 0
-        for start in range(0, len(rows), _ROWS_A_STATEMENT):
-            some = rows[start : start + _ROWS_A_STATEMENT]
-            table = "values " + ",".join([f"({','.join('?' * len(some[0]))})"] * len(some))
-            changed += self._connection.execute(statement.format(table), [v for row in some for v in row]).rowcount
-        return changed
+    @abstractmethod
+    def _disconnect(self) -> None: ...
 
 
 def _headline(pen: Pen) -> Headline | None:
@@ -244,5 +208,5 @@ def _headline(pen: Pen) -> Headline | None:
         return None
 
 
-def _explain(error: BaseException) -> str:
+def explain(error: BaseException) -> str:
     return f"the journal cannot be written ({error}): free some disk space or mend the data root"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator
 from typing import Literal
 
@@ -31,26 +30,26 @@ class Selection(Struct, frozen=True, kw_only=True):
     descending: bool = True
 
     def count(self, stored: Database) -> int:
-        return int(stored.connection.execute(*self._query("count(*)", None, "")).fetchone()[0])
+        return int(stored.value(*self._query("count(*)", None, "")))
 
-    def records(self, stored: Database, after: Place | None = None, limit: int = -1) -> Iterator[tuple[Place, bytes]]:
+    def records(
+        self, stored: Database, after: Place | None = None, limit: int = 2**62
+    ) -> Iterator[tuple[Place, bytes]]:
         direction = "desc" if self.descending else "asc"
         query = self._query(f"{self.sort}, key", after, f"order by 1 {direction}, 2 {direction} limit {limit:d}")
-        for place in stored.connection.execute(*query).fetchall():
-            if found := stored.connection.execute("select record from runs where key = ?", place[1:]).fetchone():
-                yield place, found[0]
+        for place in [*stored.query(*query)]:
+            if found := stored.value("select record from runs where key = ?", place[1:]):
+                yield place, found
 
     def scan(self, stored: Database) -> Iterator[tuple[int, int, bytes]]:
         """Each place with its record, in no order. It is the quickest way to read them all."""
-        return stored.connection.execute(*self._query(f"{self.sort}, key, record", None, ""))
+        return stored.query(*self._query(f"{self.sort}, key, record", None, ""))
 
     def _query(self, columns: str, after: Place | None, ending: str) -> tuple[str, dict[str, object]]:
         value, key = after or (None, None)
+        statuses = {f"status{place}": status for place, status in enumerate(self.statuses)}
         conditions = {
-            "statuses": (
-                "status in (select value from json_each(:statuses))",
-                json.dumps(self.statuses) if self.statuses else None,
-            ),
+            "statuses": (f"status in ({', '.join(f':{name}' for name in statuses)})", statuses or None),
             "parent": (_PARENTS.get(self.parent or "", "parent = :parent"), self.parent),
             "of": (_DESCENDANTS, self.descendant_of),
             "agent": ("agent = :agent", self.agent),
@@ -60,4 +59,4 @@ class Selection(Struct, frozen=True, kw_only=True):
         }
         where = " and ".join(condition for condition, given in conditions.values() if given is not None) or "true"
         values = {name: given for name, (_, given) in conditions.items()}
-        return f"select {columns} from runs where {where} {ending}", {**values, "key": key}
+        return f"select {columns} from runs where {where} {ending}", {**values, **statuses, "key": key}

@@ -13,7 +13,6 @@ from leviath.runs.history import read_record
 from leviath.runs.plan import Plans
 from leviath.runs.telemetry.signals import Signals, ours
 from leviath.runs.telemetry.trace import Trace
-from leviath.store.database import Database
 
 POLL_SECS = 0.25
 ROWS_A_READ = 256
@@ -27,9 +26,12 @@ class Reader(threading.Thread):
         settings = engine.config.observability
         self._engine, self._captures = engine, settings.capture_model_input
         self._signals = Signals(settings, engine.environ)
-        self._signals.observe("tool_lane.busy", lambda: engine.tool_load()[0])
-        self._signals.observe("tool_lane.queued", lambda: engine.tool_load()[1])
-        self._stored = Database(engine.home.database)
+        slots = engine.tool_slots
+        self._signals.observe("tool_lane.busy", lambda: slots.pool.in_use)
+        self._signals.observe("tool_lane.queued", lambda: slots.pool.queued)
+        self._signals.observe_total("tool_lane.relief", lambda: slots.relief_granted)
+        self._signals.observe_total("scheduler.dead_cycles", lambda: slots.all_dead_cycles)
+        self._stored = engine.journal.stored.again()
         self._plans, self._position = Plans(self._stored), self._stored.newest_position()
         self._traces: dict[str, Trace] = {}
         self._providers_down: set[str] = set()
@@ -56,12 +58,12 @@ class Reader(threading.Thread):
 
     def _read(self) -> bool:
         """Whether there may be more."""
-        owner = self._engine.journal.owner.name
+        owner = self._engine.journal.owner
         with self._stored.moment():
-            rows = self._stored.everything_after(self._position, ROWS_A_READ)
-            for self._position, run_id, run_owner, lines in rows:
+            rows = self._stored.written_after(owner, self._position, ROWS_A_READ)
+            for self._position, run_id, lines in rows:
                 try:
-                    if run_owner == owner:
+                    if lines:
                         self._tell(run_id, list(e.decode([lines])))
                 except Exception:
                     log.exception("the telemetry of run %s is incomplete", run_id)
