@@ -10,14 +10,34 @@ import re
 import sys
 import tempfile
 import time
+from contextlib import closing
 from pathlib import Path
+from typing import NamedTuple
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.lev import Lev, stage
 from support.model import Answer, ModelServer
 
-# name: (runs at once, reads in each, the model's delay in seconds)
-JOBS = {"short": (50, 20, 0), "long": (1, 400, 0), "many": (1000, 10, 1)}
+
+class Job(NamedTuple):
+    runs: int  # at once
+    reads: int  # in each
+    latency: float  # of the model, in seconds
+
+    @property
+    def turns(self):
+        return self.runs * (self.reads + 1)
+
+
+class Cost(NamedTuple):
+    cpu_ms: float  # a turn
+    secs: float
+    peak_mb: float
+
+
+JOBS = {"short": Job(50, 20, 0), "long": Job(1, 400, 0), "many": Job(1000, 10, 1)}
+WARM_UP = Job(1, 1, 0)  # so that imports are not counted
+LINES = [f"line {n:04} of an ordinary text." for n in range(66)]
 AGENT = """
 [repetition_detection]
 enabled = false
@@ -28,12 +48,18 @@ max_items = 100000
 """ + stage(tools=["read_file", "write_file", "list_dir"], extra="max_iterations = 0")
 
 
-def reader(reads, latency):
-    def model(seen):
-        done = seen.raw.count(b'"tool_result"') >= reads
-        return Answer(text="Done." * done, calls=[] if done else [("read_file", {"path": "a.txt"})], delay=latency)
+class Reader:
+    """The model of a job. It counts the requests, and the results that the last request of each run holds."""
 
-    return model
+    def __init__(self, job):
+        self.job, self.requests, self.results = job, 0, 0
+
+    def __call__(self, seen):
+        self.requests += 1
+        if seen.raw.count(b'"tool_result"' if seen.wire == "messages" else b'"tool_call_id"') < self.job.reads:
+            return Answer(calls=[("read_file", {"path": "a.txt"})], delay=self.job.latency)
+        self.results += seen.raw.count(LINES[-1].encode())
+        return Answer(text="Done.", delay=self.job.latency)
 
 
 def cpu_secs(pid):
@@ -41,31 +67,44 @@ def cpu_secs(pid):
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
-def measure(lev, runs, reads, latency):
-    lev.model.close()
-    lev.model = ModelServer(reader(1, 0), strict=False)
-    lev.configure(limits="max_concurrent_inferences = 1024")
-    lev.agent(AGENT)
-    (lev.work / "a.txt").write_text("".join(f"line {n:04} of an ordinary text.\n" for n in range(66)))
-    lev.wait(lev.spawn())  # so that imports are not counted
-    pid, lev.model.script = int(lev.home.pid_file.read_text().split()[0]), reader(reads, latency)
+def status(pid, field):
+    return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
 
+
+def measure(model, workdir, pid, run, job):
+    """What the process `pid` spends on `job`. `run(count)` has it make so many runs, and returns when they end."""
+    (workdir / "a.txt").write_text("\n".join(LINES) + "\n")
+    model.script = Reader(WARM_UP)
+    run(WARM_UP.runs)
+    reader = model.script = Reader(job)
     cpu_before, start = cpu_secs(pid), time.monotonic()
-    for line in lev("run", lev.blueprint, "--task", "Read.", "--count", runs).stdout.splitlines():
-        lev.wait(line.split()[1])
+    run(job.runs)
     secs, cpu = time.monotonic() - start, cpu_secs(pid) - cpu_before
-    peak_kb = int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
-    lev("daemon", "stop")
-    disk, turns = sum(file.stat().st_size for file in lev.home.root.rglob("*") if file.is_file()), runs * (reads + 1)
-    each = f"{1000 * cpu / turns:.2f} CPU ms and {disk / 1024 / turns:.1f} KB a turn"
-    return f"{each}, {secs:.1f} s, {peak_kb / 1024:.0f} MB at most"
+    made, due = (reader.requests, reader.results), (job.turns, job.runs * job.reads)
+    if made != due:
+        sys.exit(f"The job was not done as set: requests and tool results were {made}, not {due}.")
+    return Cost(1000 * cpu / job.turns, secs, status(pid, "VmHWM") / 1024)
+
+
+def measure_daemon(root, job):
+    with closing(Lev(root)) as lev:
+        lev.model.close()
+        lev.model = ModelServer(strict=False)
+        lev.configure(limits="max_concurrent_inferences = 1024")
+        lev.agent(AGENT)
+        lev("daemon", "start")
+
+        def run(count):
+            for line in lev("run", lev.blueprint, "--task", "Read.", "--count", count).stdout.splitlines():
+                lev.wait(line.split()[1])
+
+        return measure(lev.model, lev.work, int(lev.home.pid_file.read_text().split()[0]), run, job)
 
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or JOBS:
         with tempfile.TemporaryDirectory() as root:
-            harness = Lev(root)
-            try:
-                print(f"{name}: {measure(harness, *JOBS[name])}", flush=True)
-            finally:
-                harness.close()
+            cost = measure_daemon(root, JOBS[name])
+            disk = sum(file.stat().st_size for file in Path(root, "home").rglob("*") if file.is_file())
+        each = f"{cost.cpu_ms:.2f} CPU ms and {disk / 1024 / JOBS[name].turns:.1f} KB a turn"
+        print(f"{name}: {each}, {cost.secs:.1f} s, {cost.peak_mb:.0f} MB at most", flush=True)
