@@ -132,6 +132,11 @@ class Home(NamedTuple):
         return self.root / "journal.db"
 
     @property
+    def trial(self) -> Path:
+        """The data and logs of `lev cluster up`."""
+        return self.root / "cluster"
+
+    @property
     def pid_file(self) -> Path:
         return self.root / "daemon.pid"
 

@@ -10,7 +10,7 @@ Policy = Literal["allow", "ask", "deny"]
 ScriptAccess = Literal["allow", "inherit", "deny"]
 
 TOOL_ALIASES = {"bash": "shell", "install_tool": "install_global_tool"}
-_SECRET_FIELDS = ("api_key", "headers", "env", "options")  # as endings of field names
+_SECRET_FIELDS = ("api_key", "headers", "env", "options", "postgres")  # as endings of field names
 
 
 def canonical_tool(name: str) -> str:

@@ -22,6 +22,7 @@ COMMANDS = (
     *("result", "stages", "timeline", "context", "blobs"),
     *("fork", "replay", "diff", "test", "rm", "prune"),
     *("create", "validate", "tools", "schema", "daemon", "serve", "ui"),
+    "cluster",
     *("pack", "add", "remove", "list", "deps", "mcp", "mime"),
     *("setup", "doctor", "models", "providers", "auth", "rage", "completion", "update"),
 )

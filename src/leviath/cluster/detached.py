@@ -23,22 +23,22 @@ STOP_SECS = 30
 
 class Detached:
     def __init__(self, folder: Path, name: str) -> None:
-        self.name, self.log, self._pid_file = name, folder / f"{name}.log", folder / f"{name}.pid"
+        self.name, self.log, self.pid_file = name, folder / f"{name}.log", folder / f"{name}.pid"
         self._child: subprocess.Popen[bytes] | None = None
         self._log_start = 0
 
     @property
     def pid(self) -> int | None:
         """None unless it is running."""
-        with contextlib.suppress(FileNotFoundError), open(self._pid_file) as file:
+        with contextlib.suppress(FileNotFoundError), open(self.pid_file) as file:
             try:
                 fcntl.lockf(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
             except (BlockingIOError, PermissionError):
                 return int(file.readline() or 0) or None
         return None
 
-    def start(self, command: Sequence[str], environ: Mapping[str, str]) -> None:
-        with open(self._pid_file, "wb") as pid_file, open(self.log, "ab") as log:
+    def start(self, command: Sequence[str], environ: Mapping[str, str], cwd: Path | None = None) -> None:
+        with open(self.pid_file, "wb") as pid_file, open(self.log, "ab") as log:
             descriptor, self._log_start = pid_file.fileno(), log.tell()
 
             def claim() -> None:
@@ -50,7 +50,7 @@ class Detached:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                cwd=self.log.parent,
+                cwd=cwd,
                 env=environ,
                 pass_fds=[descriptor],
                 preexec_fn=claim,

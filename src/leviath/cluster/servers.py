@@ -114,8 +114,8 @@ class Servers:
         command = [programs.temporal, "server", "start-dev", "--headless", "--ip=127.0.0.1"]
         command += [f"--port={self._access.temporal_port}", f"--db-filename={self._folder / 'temporal.db'}"]
         command += ["--dynamic-config-value=frontend.enableServerVersionCheck=false"]
-        self.temporal.start(command, self._bare_environ)
-        if not comes_up(self.temporal, lambda: "Metrics:" in self.temporal.output()):
+        self.temporal.start(command, self._bare_environ, self._folder)
+        if not comes_up(self.temporal, lambda _: "Metrics:" in self.temporal.output()):
             raise self.temporal.failure()
 
     def _start_postgres(self, programs: Programs) -> None:
@@ -128,8 +128,8 @@ class Servers:
         deadline = time.monotonic() + START_SECS
         while True:
             (data / "postmaster.pid").unlink(missing_ok=True)  # stale, and its id may be another process's by now
-            self.postgres.start(command, self._bare_environ)
-            if comes_up(self.postgres, lambda: "ready to accept connections" in self.postgres.output()):
+            self.postgres.start(command, self._bare_environ, self._folder)
+            if comes_up(self.postgres, lambda _: "ready to accept connections" in self.postgres.output()):
                 return
             # The children of a server that was killed take a moment to notice.
             if "is still in use" not in self.postgres.output() or time.monotonic() > deadline:
@@ -152,11 +152,12 @@ class Servers:
         draft.rename(data)
 
 
-def comes_up(process: Detached, ready: Callable[[], bool]) -> bool:
+def comes_up(process: Detached, ready: Callable[[int], bool]) -> bool:
+    """Wait until `ready(pid)`. False if the process ends first, or takes too long and is killed."""
     deadline = time.monotonic() + START_SECS
-    while not ready():
-        if not process.pid or time.monotonic() > deadline:
-            process.stop(signal.SIGKILL)
-            return False
+    while (pid := process.pid) and time.monotonic() < deadline:
+        if ready(pid):
+            return True
         time.sleep(POLL_SECS)
-    return True
+    process.stop(signal.SIGKILL)
+    return False

@@ -68,7 +68,7 @@ def write_private(path: Path, content: str | bytes) -> None:
 def edit_toml(path: Path, check: Callable[[TomlFile, Path], object]) -> Iterator[tomlkit.TOMLDocument]:
     """As `edit_config`, for any file. `check` raises LeviathError if the result would not load."""
     path = path.resolve()  # a link into the user's dotfiles stays a link
-    with _locked(path.parent):
+    with locked(path.parent):
         try:
             before = read_text(path).removeprefix("\ufeff") if path.exists() else ""
             TomlFile(before)
@@ -86,7 +86,7 @@ def edit_toml(path: Path, check: Callable[[TomlFile, Path], object]) -> Iterator
 
 
 @contextmanager
-def _locked(directory: Path) -> Iterator[None]:
+def locked(directory: Path) -> Iterator[None]:
     """Two commands that edit at once take turns, so that neither loses the other's change."""
     directory.mkdir(mode=0o700, parents=True, exist_ok=True)
     descriptor = os.open(directory, os.O_RDONLY)

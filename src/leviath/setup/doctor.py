@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import json
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
@@ -141,9 +142,10 @@ class _Examination:
     def workers(self) -> Finding:
         if self.fleet is None or not (cluster := self.config.cluster):
             return None
-        if serving := sum(worker.queue == cluster.queue for worker in self.fleet):
+        queues = Counter(queue for worker in self.fleet for queue in worker.queue.split(","))
+        if serving := queues[cluster.queue]:
             return "ok", f"{serving} on queue '{cluster.queue}'"
-        if others := ", ".join(sorted({worker.queue for worker in self.fleet})):
+        if others := ", ".join(sorted(queues)):
             return "warn", f"none on queue '{cluster.queue}', so a run needs `--queue` with one of: {others}"
         return "fail", "none is connected, so runs would wait: start one with `lev worker`"
 

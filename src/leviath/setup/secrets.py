@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from leviath.config.load import load_config
 from leviath.config.model import PROVIDER_VARIABLES
@@ -22,6 +23,7 @@ SHORTEST = 6  # a shorter value is a placeholder, and hiding it everywhere would
 _OPAQUE_TABLES = ("headers", "env")  # as endings of keys; any value in one may be a secret
 _SECRET_KEY = r"(?:key|token|secret|password|passwd|auth|authorization|credential|cookie|dsn)"
 _IS = r"""\\?["']?[ \t]{0,9}[=:][ \t]{0,9}\\?["']"""  # between a name and its quoted value, even inside a JSON string
+_URL_PASSWORD = r"""://[^/\s:@]{0,200}:([^\s"'@]{1,500})@"""
 
 # In each, what follows the group is the secret.
 _SHAPES = (
@@ -72,7 +74,7 @@ def _masked(value: Any, hidden: bool, found: list[str]) -> Any:
 
 def _hides(key: str, value: object) -> bool:
     is_opaque = isinstance(value, dict) and key.endswith(_OPAQUE_TABLES)
-    return is_opaque or re.search(rf"{_SECRET_KEY}s?$", key, re.IGNORECASE) is not None
+    return is_opaque or key == "postgres" or re.search(rf"{_SECRET_KEY}s?$", key, re.IGNORECASE) is not None
 
 
 def _known(home: Home, environ: Mapping[str, str], files: Iterable[Path]) -> list[str]:
@@ -86,5 +88,6 @@ def _known(home: Home, environ: Mapping[str, str], files: Iterable[Path]) -> lis
         with suppress(LeviathError):
             text = read_text(path)
             found += re.findall(rf"""(?i){_SECRET_KEY}{_IS}([^"'\n]+)""", text)  # even if it is broken
+            found += [it for password in re.findall(_URL_PASSWORD, text) for it in (password, unquote(password))]
             _masked(TomlFile(text).data, False, found)
     return found + [value for name, value in environ.items() if is_secret(name)]
