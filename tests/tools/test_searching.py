@@ -58,7 +58,9 @@ def test_searching_needs_no_approval(it):
 
 async def test_what_git_ignores_is_left_out_unless_asked_for(it):
     put(it.work / ".gitignore", "*.log\r\n!keep.log\n/top\nbuild/\n!\nbad\\\n")
-    put(it.work / "src/.gitignore", "!own.log\n*.ts\n")
+    put(it.work / "src/.gitignore", "!own.log\n*.ts\n[]a-z]x[0-9]\n\\#y?  \n**/in/**\n")
+    for name in ("bx1", "bxx", "#y1", "y1", "deep/in/z"):
+        put(it.work / "src" / name)
     for name in ("x.log", "keep.log", "top", "src/top", "src/own.log", "src/y.log", "build/keep.log", "build/in/z"):
         put(it.work / name)
 

@@ -7,10 +7,11 @@ import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from itertools import compress, count
 from typing import NamedTuple
 
-from leviath.guard.patterns import path_glob
+from leviath.guard.patterns import compile_regex, path_glob
 from leviath.guard.workspace import OutOfReach, Workspace, open_regular, within
 
 MAX_RESULTS = 200
@@ -18,6 +19,7 @@ MAX_LINE_CHARS = 300
 _MAX_ALTERNATIVES = 64
 _CHUNK_BYTES = 1024 * 1024
 _SNIFFED_BYTES = 8192
+_NOT_LITERAL = re.compile(r"\[.*\]|[\[*?/!\\\s]")  # in a line of .gitignore
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 
 # One .gitignore. Given a real path, with a last "/" for a directory: ignored, taken back, or not mentioned.
@@ -114,7 +116,7 @@ def _walk(search: Search) -> Iterator[str]:
         below = []
         for entry in entries:
             is_directory = entry.is_dir(follow_symlinks=False)
-            if entry.name == ".git" or not (is_directory or (os.path.isfile(entry) and is_named(entry.path))):
+            if entry.name == ".git" or not (is_directory or (is_named(entry.path) and _is_file(entry))):
                 continue
             if _is_ignored(rules, entry.path + "/" * is_directory):
                 continue
@@ -126,6 +128,11 @@ def _walk(search: Search) -> Iterator[str]:
         waiting += reversed(below)
 
 
+def _is_file(entry: os.DirEntry[str]) -> bool:
+    """Only a link costs a system call."""
+    return os.path.isfile(entry) if entry.is_symlink() else entry.is_file()
+
+
 def _may_read(workspace: Workspace, path: str) -> bool:
     try:
         return bool(workspace.resolve(path, write=False))
@@ -133,7 +140,7 @@ def _may_read(workspace: Workspace, path: str) -> bool:
         return False
 
 
-def _name_test(search: Search) -> Callable[[str], bool]:
+def _name_test(search: Search) -> Callable[[str], object]:
     globs = [search.names or "*"]
     while split := next(filter(None, map(_BRACES.search, globs)), None):
         globs.remove(glob := split.string)
@@ -142,7 +149,7 @@ def _name_test(search: Search) -> Callable[[str], bool]:
             raise ValueError(f"its braces give more than {_MAX_ALTERNATIVES} alternatives")
     home = search.workspace.user_home
     patterns = [path_glob(glob if "/" in glob else f"**/{glob}", search.start, home) for glob in globs]
-    return lambda path: any(pattern.fullmatch(path) for pattern in patterns)
+    return compile_regex("|".join(pattern.pattern for pattern in patterns)).fullmatch
 
 
 def _inherited(workspace: Workspace, start: str) -> tuple[Rules, ...]:
@@ -158,16 +165,25 @@ def _read_rules(workspace: Workspace, directory: str) -> Rules:
     from pathspec import GitIgnoreSpec
     from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
-    patterns, prefix = list[GitIgnoreSpecPattern](), os.path.join(directory, "")
+    patterns, prefix = list[tuple[str, GitIgnoreSpecPattern]](), os.path.join(directory, "")
     with (
         suppress(OSError, OutOfReach),
         open(open_regular(workspace.resolve(f"{prefix}.gitignore", write=False))[0], "rb") as file,
     ):
         for line in file.read(_CHUNK_BYTES).decode("utf-8-sig", errors="replace").splitlines():
             with suppress(ValueError, re.error):  # git passes over a line that it cannot read
-                patterns += GitIgnoreSpec.from_lines([line]).patterns
-    spec = GitIgnoreSpec(patterns)
-    return lambda path: spec.check_file(path.removeprefix(prefix)).include
+                literal = max(_NOT_LITERAL.split(line), key=len)
+                patterns += [(literal, pattern) for pattern in GitIgnoreSpec.from_lines([line]).patterns]
+    spec_of = lru_cache(lambda chosen: GitIgnoreSpec([patterns[index][1] for index in chosen]))
+    literals = [*enumerate(literal for literal, _ in patterns)]
+
+    def judge(path: str) -> bool | None:
+        """Trying a pattern is slow, so it is tried only on a path that holds its literal text."""
+        path = path.removeprefix(prefix)
+        chosen = tuple([index for index, literal in literals if literal in path])
+        return spec_of(chosen).check_file(path).include if chosen else None
+
+    return judge
 
 
 def _is_ignored(rules: tuple[Rules, ...], path: str) -> bool:
