@@ -1,7 +1,7 @@
 """Reads a blueprint: every mistake at once, or a `Blueprint` and remarks on how it was written."""
 
 import os
-from functools import cached_property
+from functools import cached_property, lru_cache
 from hashlib import sha256
 from pathlib import Path
 
@@ -57,6 +57,10 @@ class Loaded(Struct, frozen=True, dict=True):
         problems = located(self._problems, self._file)
         return tuple(Remark(p.severity, p.code, p.key, p.message, p.fix, p.line) for p in problems)
 
+    def has(self, key: KeyPath) -> bool:
+        """Whether a key is written, and not merely left at its default."""
+        return self._file.has(key)
+
     def line_of(self, key: KeyPath) -> int | None:
         """The line of a key such as `("stages", "plan", "mode")` or, if it is not written, of the table around it."""
         return self._file.line_of(key)
@@ -89,9 +93,15 @@ def _unreadable(path: Path, error: LeviathError) -> BlueprintError:
 
 def _read(text: str, path: Path) -> Loaded:
     try:
-        file = TomlFile(text)
+        blueprint, file, problems = _converted(text)
     except LeviathError as error:
         raise _unreadable(path, error) from None
+    return Loaded(blueprint, text, path, file, [*problems])
+
+
+@lru_cache(maxsize=4)  # a spawn, its plan and each reader of the run all come with the same text
+def _converted(text: str) -> tuple[Blueprint, TomlFile, list[Problem]]:
+    file = TomlFile(text)
     report, data = Report(), file.data
     if not isinstance(data.get("agent"), dict):
         report.error((), "has no [agent] table", 'start it with [agent] and name = "..."')
@@ -104,7 +114,7 @@ def _read(text: str, path: Path) -> Loaded:
     report_unsaid(blueprint, file, report)
     for rule in structure.RULES:
         rule(blueprint, report)
-    return Loaded(blueprint, text, path, file, report.problems)
+    return blueprint, file, report.problems
 
 
 def _script_problems(loaded: Loaded) -> list[Problem]:
