@@ -212,9 +212,11 @@ class Runs:
                 for event, state in history.replay(record.run_id):
                     if isinstance(event, e.Billed) and event.kind in ("stage", "routing"):
                         assert _words(state.window.prompt) in {*sent, None}, "folding gives a prompt that was not sent"
-                assert views.record(state) == record
+                assert views.record(state) == record and history.result(record.run_id) == views.result(state)
                 if self.file("meta.json", record.run_id).exists():
                     assert self.exported("meta.json", record.run_id) == json.loads(json.dumps(to_builtins(record)))
+                    ledger = json.loads(json.dumps(to_builtins(views.stages(state))))
+                    assert self.exported("stages.json", record.run_id) == ledger
 
     async def check_replays(self):
         with self.history() as history:

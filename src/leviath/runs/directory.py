@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import chain
 
-from msgspec import Struct, json, structs
+from msgspec import Raw, Struct, json, structs
 
 from leviath.mime.parts import Part
 from leviath.runs import events as e
@@ -33,6 +33,7 @@ class Mark(Struct, frozen=True):
     output: object = None  # the answer in final_output
     parts: int = 0  # how many of the run's stored parts
     gated: int = 0  # decisions of the taint gate
+    rows: dict[object, Raw] = {}  # of stages.json, but for the current stage's
 
 
 class Export(Struct, frozen=True):
@@ -59,7 +60,9 @@ def files_of(state: State, record: bytes, before: Mark, runs: str, stored: Datab
     gated = sum(map(len, state.gate_decisions.values()))
     if gated != before.gated:
         files |= taint.audit_files(state)
-    files["stages.json"] = json.encode(views.stages(state))
+    rows = _stage_rows(state, before.rows)
+    files["stages.json"] = json.encode([*rows.values()])
+    del rows[None]
     files["meta.json"] = json.format(record, indent=1)
     after = Mark(
         True,
@@ -68,9 +71,20 @@ def files_of(state: State, record: bytes, before: Mark, runs: str, stored: Datab
         output=state.output,
         gated=gated,
         parts=len(state.stored),
+        rows=rows,
     )
     folder, new = f"{runs}/{state.id}", state.stored[before.parts :]
     return Export(folder, before, after, files, blobs=_blobs(stored, folder, new) if new else ())
+
+
+def _stage_rows(state: State, known: dict[object, Raw]) -> dict[object, Raw]:
+    """Each under all that it depends on, so that it is encoded once. The current stage's is under None."""
+    rows, current, is_live = dict[object, Raw](), state.stage.name, state.finish is None
+    for index, name in enumerate(state.plan.stages):
+        ledger = state.stages.get(name)
+        key = None if name == current else (name, ledger.visit_count if ledger else 0, is_live)
+        rows[key] = known.get(key) or Raw(json.encode(views.stage(state, name, index)))
+    return rows
 
 
 def with_logs(state: State, export: Export, stored: Database) -> Export:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from leviath.blueprint.locate import locate
 from leviath.context.window import Rebase
@@ -29,17 +29,18 @@ _PRELIMINARY = (e.Rebased, e.Overflowed, e.FailedOver, e.Paused, e.Resumed, e.Re
 _OF_THE_OLD_PLAN = (e.Replanned, e.FailedOver)
 
 
-async def fork(
-    engine: Engine,
-    run_id: str,
-    at: int | str | None,
-    model: str | None,
-    blueprint: str | None,
-    message: str | None,
-    max_cost_usd: float | None,
-    new_id: str | None = None,
-) -> Started:
+class Wanted(Struct, frozen=True):
+    source: str
+    at: int | str | None
+    model: str | None
+    blueprint: str | None
+    message: str | None
+    max_cost_usd: float | None
+
+
+async def fork(engine: Engine, wanted: Wanted, new_id: str | None = None) -> Started:
     """All that can refuse the fork comes first; then it is journaled in one stroke."""
+    run_id, at, model, blueprint, message, max_cost_usd = structs.astuple(wanted)
     stored = engine.journal.stored
     events = list(e.decode(stored.lines(run_id)))
     length, whole = _cut(engine, events, at)
@@ -69,18 +70,19 @@ async def fork(
     elif cap:
         priced(plan.sources.models)
     spawned, kept = e.Spawned(new_id, plan.sha256, launch, plan.sources.kit), list(_inherited(kept, run_id, new_id))
+    guard = engine.guard(plan.blueprint, launch).replacing(plan.sources.found.replaced)
+    named = [spawned.kit, *(event.part.sha256 for event in kept if isinstance(event, e.Stored))]
+    blobs = [*map(engine.journal.blob, {*filter(None, named)})]
     try:
-        turn = fold.fold([spawned, *kept], engine.plans).iterations + 1
+        run = engine.create(spawned, plan, guard, *kept)
     except (LookupError, LeviathError) as error:
         remedy = "fork at an earlier turn, or keep the stages, edges and regions that it used"
         raise LeviathError(f"what the run had done does not fit this blueprint ({error}): {remedy}") from None
-    guard = engine.guard(plan.blueprint, launch).replacing(plan.sources.found.replaced)
-    for sha256 in filter(None, [spawned.kit, *(event.part.sha256 for event in kept if isinstance(event, e.Stored))]):
-        engine.journal.put_blob(engine.journal.blob(sha256))  # its source may be being deleted
+    for blob in blobs:  # its source may be being deleted
+        engine.journal.put_blob(blob)
 
-    run = engine.create(spawned, plan, guard, *kept)
     left_behind = ", ".join(sorted(run.state.running_children))
-    run.emit(e.Forked(run_id, turn))
+    run.emit(e.Forked(run_id, run.state.iterations + 1))
     if whole.title and not run.state.title:
         run.emit(whole.title)
     if left_behind:

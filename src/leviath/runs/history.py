@@ -22,9 +22,17 @@ read_record = json.Decoder(RunRecord).decode
 
 
 def read_result(stored: Database, plans: Plans, run_id: str) -> Result:
-    if not (row := stored.row(run_id)).length:  # no worker has started it
-        return Result(read_record(row.record), None, "")
-    return views.result(fold.fold(e.decode(stored.lines(run_id)), plans))
+    """The record of a run that has finished, or that no worker has started, is up to date, which saves the fold."""
+    row, events = stored.row(run_id), e.decode(stored.lines(run_id))
+    if row.length and row.finished_at is None:
+        return views.result(fold.fold(events, plans))
+    output, last_reply = None, ""
+    for event in events:
+        if isinstance(event, e.Submitted):
+            output = event.output
+        elif isinstance(event, e.Replied) and event.message.text.strip():
+            last_reply = event.message.text
+    return Result(read_record(row.record), output, last_reply)
 
 
 class History:

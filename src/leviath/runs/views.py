@@ -69,10 +69,10 @@ def result(state: State) -> Result:
 
 
 def stages(state: State) -> list[StageRecord]:
-    return [_stage(state, name, index) for index, name in enumerate(state.plan.stages)]
+    return [stage(state, name, index) for index, name in enumerate(state.plan.stages)]
 
 
-def _stage(state: State, name: str, index: int) -> StageRecord:
+def stage(state: State, name: str, index: int) -> StageRecord:
     ledger = state.stages.get(name) or StageLedger(0)
     return StageRecord(
         **ledger.tally.totals(),

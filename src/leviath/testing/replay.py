@@ -50,6 +50,10 @@ class Replayed(Struct, frozen=True):
     def turns(self) -> int:
         return sum(isinstance(event, e.Replied) for events in self.events.values() for event in events)
 
+    def __repr__(self) -> str:
+        """Brief, since `asyncio.run` makes one of whatever it returns."""
+        return f"Replayed(runs={len(self.events)}, difference={self.difference!r})"
+
 
 async def replay(home: Home, run_id: str, blueprint: Path | None = None) -> Replayed:
     """With `blueprint`, that takes the place of the run's own, there and in the sub-agents that shared it."""
