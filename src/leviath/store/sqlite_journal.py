@@ -31,7 +31,8 @@ class SqliteJournal(Journal):
         try:
             with connection:
                 connection.execute("begin immediate")
-                query = "select distinct owner from runs where root = ? and owner != ? and finished_at is null"
+                query = """select distinct owner from runs indexed by runs_by_root
+                    where root = ? and owner != ? and finished_at is null"""
                 for (owner,) in connection.execute(query, (root, me)).fetchall():
                     if not force and self.is_alive(owner):
                         remedy = "control it from there, or take it over with `lev cancel --force`"
