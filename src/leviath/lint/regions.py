@@ -89,7 +89,7 @@ def tool_seed(it: Subject) -> Hits:
         if isinstance(seed := region.seed, ToolSeed):
             when = "at the start of a run" if seed.refresh == "once" else "each time a stage is entered"
             complaint = f"calls {', '.join(call.name for call in seed.calls)} {when}"
-            yield ("context", "regions", name, "seed"), complaint, "a call is skipped unless its tool's policy is allow"
+            yield ("context", "regions", name, "seed"), complaint, "at the start, each tool's policy must be allow"
 
 
 def mime_type_overrides_builtin(it: Subject) -> Hits:

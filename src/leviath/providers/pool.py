@@ -23,11 +23,12 @@ class Pool:
     def queued(self) -> int:
         return sum(not turn.cancelled() for waiting in self._lanes.values() for turn in waiting)
 
-    def _has_room(self) -> bool:
+    @property
+    def has_room(self) -> bool:
         return self.cap is None or self.in_use < self.cap
 
     async def take(self, lane: str) -> None:
-        if self._has_room():
+        if self.has_room:
             self.in_use += 1
             return
         turn = asyncio.get_running_loop().create_future()
@@ -44,7 +45,7 @@ class Pool:
         self._serve()
 
     def _serve(self) -> None:
-        while self._lanes and self._has_room():
+        while self._lanes and self.has_room:
             lane, waiting = self._lanes.popitem(last=False)
             turn = waiting.popleft()
             if waiting:

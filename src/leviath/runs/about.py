@@ -6,10 +6,15 @@ from msgspec import json
 
 from leviath import __version__
 from leviath.runs.live import Run
+from leviath.runs.state import State
 
 
 async def runtime_info(run: Run, index: int, arguments: object) -> str:
-    state, visit = run.state, run.state.visit
+    return described(run.state)
+
+
+def described(state: State) -> str:
+    visit = state.visit
     limit, used, window = visit.plan.max_iterations, state.window.prompt_tokens, visit.model.window
     attended = state.launch.attended and not state.launch.yolo
     info = {

@@ -127,7 +127,7 @@ async def _screen(run: Run, batch: Batch) -> list[Cleared]:
                 return []
             run.finish_call(index, name, people.told(arguments, answer), batch.attached.get(index, ()))
         elif isinstance(verdict, Ask) and answer is None:
-            people.ask_approval(run, index, call, name, verdict)
+            run.emit(e.Asked(people.approval(run, name, call.arguments, verdict), index, verdict.keys))
             return []
         elif answer is not None and not answer.approved:
             run.finish_call(index, name, people.denial(name, answer))
@@ -185,7 +185,7 @@ async def perform(run: Run, index: int, tool: Tool, arguments: Struct) -> None:
         if (text := await _OF_THE_RUN[tool.name](run, index, arguments)) is not None:
             run.finish_call(index, tool.name, text)
     elif tool.changes_world:
-        async with run.engine.tool_slot(run.state.launch.root):
+        async with run.engine.tool_slots.take(run.state.launch.root):
             if run.state.can_step and not run.engine.closing:
                 await _change_world(run, index, tool, arguments)
     else:

@@ -9,10 +9,9 @@ from leviath.blueprint.model import Blueprint
 from leviath.config.model import Config
 from leviath.guard.decide import Verdict
 from leviath.providers.contract import Choice, Model, Reply, Request
-from leviath.runs import asking, batch, fan_out, spawning, turn
+from leviath.runs import asking, batch, fan_out, seeding, spawning
 from leviath.runs import events as e
 from leviath.runs.live import Run
-from leviath.tools import seeds
 from leviath.tools.catalog import Tool
 
 if TYPE_CHECKING:
@@ -46,6 +45,6 @@ class Effects(NamedTuple):
     judge: Callable[[Run, int, str, Any, int], Awaitable[Verdict]] = batch.judge
     perform: Callable[[Run, int, Tool, Any], Awaitable[None]] = batch.perform
     start_worker: Callable[[Run, e.FannedOut, str], Awaitable[None]] = fan_out.start_worker
-    refresh_seeds: Callable[[Run, Mapping[str, Tool]], Awaitable[None]] = turn.refresh
-    resolve_seeds: Callable[..., Awaitable[seeds.Seeds]] = seeds.resolve_seeds
+    refresh_seeds: Callable[[Run, Mapping[str, Tool]], Awaitable[None]] = seeding.refresh
+    resolve_seeds: Callable[..., Awaitable[seeding.Seeds]] = seeding.resolve
     prepare: Callable[..., Awaitable[list[str]]] = spawning.prepare

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from leviath.context.messages import ToolCall
 from leviath.errors import LeviathError
 from leviath.guard.decide import Ask
 from leviath.runs import events as e
@@ -31,17 +30,16 @@ _REMEDIES = {
 _SILENCE = "The user gave no answer."
 
 
-def ask_approval(run: Run, index: int, call: ToolCall, tool: str, ask: Ask) -> None:
-    question = run.question(
+def approval(run: Run, tool: str, arguments: dict[str, Any], ask: Ask) -> Question:
+    return run.question(
         "approve",
         kind="tool_approval",
         prompt=f"{ask.prompt}\n{run.state.plan.tools[tool].caution}".strip(),
         options=tuple(APPROVALS),
         tool_name=tool,
-        tool_arguments=call.arguments,
+        tool_arguments=arguments,
         body=ask.diff,
     )
-    run.emit(e.Asked(question, index, ask.keys))
 
 
 def denial(tool: str, answer: Answer) -> str:

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
 
-from leviath.context.changes import Attach, Seed
+from leviath.context.changes import Attach
 from leviath.runs import attachments, hooks
 from leviath.runs import events as e
 from leviath.runs.asking import ask_stage
 from leviath.runs.live import Run
+from leviath.runs.seeding import REFRESH
 from leviath.runs.state import State
 from leviath.runs.stuck import stuck
 from leviath.runs.summaries import summarize_what_is_due
-from leviath.tools.catalog import Tool
-from leviath.tools.scene import Scene
-from leviath.tools.seeds import refresh_seeds
 
 CUT_OFFS_SENT_BACK = 3
 MEDIA_RETRIES = 3
@@ -29,6 +26,8 @@ async def take_turn(run: Run) -> None:
     # 1. Bring the memory up to date.
     if not state.visit.iterations:
         await _arrive(run)
+        if not state.can_step:
+            return
     await summarize_what_is_due(run)
     if not state.can_step:
         return
@@ -64,16 +63,8 @@ async def _arrive(run: Run) -> None:
     state, done = run.state, run.state.visit.done
     if "on_stage_enter" not in done:
         await hooks.on_regions(run, "on_stage_enter")
-    if state.plan.refreshes_seeds and state.visits > 1 and "refresh" not in done:
+    if state.plan.refreshes_seeds and state.visits > 1 and REFRESH not in done:
         await run.engine.effects.refresh_seeds(run, state.plan.tools)
-
-
-async def refresh(run: Run, tools: Mapping[str, Tool]) -> None:
-    state = run.state
-    scene = Scene(run.guard, state.stage, state.plan.directory, state.id, sandboxes=run.sandboxes)
-    texts = await refresh_seeds(scene, tools)
-    seeds = (Seed(region, text, run.guard.seed_taint(region)) for region, text in texts.items())
-    run.emit(e.Changed("refresh", tuple(seeds)))
 
 
 def _limit_reached(run: Run) -> e.StageEnded | None:

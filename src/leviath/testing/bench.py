@@ -23,14 +23,13 @@ from leviath.errors import LeviathError
 from leviath.guard import names
 from leviath.paths import Home, real_path_within
 from leviath.runs import events as e
-from leviath.runs import spawning, turn
+from leviath.runs import seeding, spawning
 from leviath.runs.effects import Effects, Models
 from leviath.runs.engine import Engine
 from leviath.runs.host import Snapshot
 from leviath.runs.live import Run
 from leviath.runs.records import Answer, Question, SpawnRequest
 from leviath.testing.cases import Case
-from leviath.tools import seeds
 from leviath.tools.catalog import Tool
 
 
@@ -56,6 +55,7 @@ class Bench(Engine):
             model=case.model,
             yolo=case.yolo and bool(case.reply),
             output=case.output,
+            max_cost_usd=case.max_cost_usd,
             allow=names.MODIFYING,
             no_seed_commands=not self.allows_commands,
         )
@@ -75,15 +75,18 @@ class Bench(Engine):
         return run_id
 
     def _for_seeds(self, tools: Mapping[str, Tool]) -> Mapping[str, Tool]:
-        return tools if self.allows_commands else {name: tools[name] for name in (*names.READING, *names.INFO)}
+        harmless = (*names.READING, *names.INFO, *names.CONTEXT)
+        return tools if self.allows_commands else {name: tools[name] for name in harmless}
 
     async def _refresh(self, run: Run, tools: Mapping[str, Tool]) -> None:
         if self.case.seeds:
-            run.emit(e.Changed("refresh"))
+            run.emit(e.Changed(seeding.REFRESH))
         else:
-            await turn.refresh(run, self._for_seeds(tools))
+            await seeding.refresh(run, self._for_seeds(tools))
 
-    async def _resolve(self, blueprint: Blueprint, *given: Any, tools: Mapping[str, Tool], **rest: Any) -> seeds.Seeds:
+    async def _resolve(
+        self, blueprint: Blueprint, *given: Any, tools: Mapping[str, Tool], **rest: Any
+    ) -> seeding.Seeds:
         regions = {
             name: structs.replace(region, seed=LiteralSeed(self.case.seeds[name]))
             if name in self.case.seeds
@@ -91,7 +94,7 @@ class Bench(Engine):
             for name, region in blueprint.context.regions.items()
         }
         blueprint = structs.replace(blueprint, context=structs.replace(blueprint.context, regions=regions))
-        return await seeds.resolve_seeds(blueprint, *given, tools=self._for_seeds(tools), **rest)
+        return await seeding.resolve(blueprint, *given, tools=self._for_seeds(tools), **rest)
 
     async def _prepare(self, *given: Any) -> list[str]:
         """Checking dependencies and starting sandboxes both run commands that the blueprint chose."""

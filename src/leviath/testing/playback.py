@@ -21,6 +21,7 @@ from leviath.runs.driver import drive
 from leviath.runs.engine import Engine
 from leviath.runs.live import Run
 from leviath.runs.plan import Plan
+from leviath.runs.seeding import REFRESH
 from leviath.runs.state import State
 from leviath.runs.tree import Member, Tree
 from leviath.testing import differences
@@ -227,9 +228,12 @@ class Playback(Run):
         self._hand_through(lambda event: isinstance(event, e.ChildSpawned | e.WorkerRefused), "starts another worker")
 
     async def refresh_seeds(self, tools: Mapping[str, Tool]) -> None:
-        refreshed = e.Changed("refresh")
-        position = self.tape.find(same_sort(refreshed))
-        self.emit(refreshed if position is None else self.tape.events[position])
+        def is_part(event: e.Event) -> bool:
+            return type(event) is e.Changed and event.source.partition(" ")[0] == REFRESH
+
+        while REFRESH not in self.state.visit.done:
+            position = self.tape.find(is_part)
+            self.emit(e.Changed(REFRESH) if position is None else self.tape.events[position])
 
 
 def _is_denied(state: State, tool: str) -> bool:

@@ -76,13 +76,13 @@ class Signals:
             meter.create_histogram(f"leviath.{name}", "s", explicit_bucket_boundaries_advisory=SECONDS)
             for name in ("stage_duration", "inference_latency")
         )
-        # A batch that waits holds no slot, so the pool of tools cannot jam, and these three stay at 0.
-        meter.create_counter("leviath.scheduler.dead_cycles.total").add(0)
-        meter.create_counter("leviath.tool_lane.relief.total").add(0)
-        meter.create_up_down_counter("leviath.tool_lane.parked").add(0)
+        meter.create_up_down_counter("leviath.tool_lane.parked").add(0)  # a batch that waits holds no slot
 
     def observe(self, name: str, read: Callable[[], int]) -> None:
         self._meter.create_observable_up_down_counter(f"leviath.{name}", [lambda _: [Observation(read())]])
+
+    def observe_total(self, name: str, read: Callable[[], int]) -> None:
+        self._meter.create_observable_counter(f"leviath.{name}.total", [lambda _: [Observation(read())]])
 
     def close(self) -> None:
         """Send what is left, if that can be done soon."""
