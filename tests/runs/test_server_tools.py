@@ -112,6 +112,34 @@ async def test_a_blueprints_server_can_be_a_file_beside_it(runs):
     assert runs.results() == ["a"]
 
 
+@pytest.mark.parametrize(
+    ("profile", "starts"),
+    [
+        ('default = "allow"', True),
+        ('default = "ask"\ntools.allow = ["@mcp"]', False),
+        ('default = "allow"\ntools.deny = ["shell"]', False),
+        ('default = "allow"\nshell.ask = [{ command = "python*" }]', False),
+        ('default = "ask"\nshell.allow = [{ command = "*python*" }]', True),
+    ],
+)
+async def test_a_yolo_profile_starts_a_blueprints_server_only_if_it_allows_the_command(runs, profile, starts):
+    put(runs.home.yolo_file, f"[mine]\n{profile}")
+    runs.agent(server(runs, "a", "go"), stage(tools=["@mcp"]))
+    await runs.spawn("Done.", yolo_profile="mine")
+    if not starts:
+        await runs.answer(approved=False)
+    await runs.wait()
+    assert bool(started(runs)) == starts
+
+
+async def test_a_yolo_profile_that_asks_about_mcp_tools_asks_before_an_address_is_called(runs):
+    put(runs.home.yolo_file, '[mine]\ndefault = "allow"\ntools.ask = ["@mcp"]')
+    runs.agent(table("[mcp_servers]", name="a", url=f"{runs.model.url}/mcp"), stage(tools=["@mcp"]))
+    await runs.spawn("Done.", yolo_profile="mine")
+    assert "/mcp" in (await runs.answer(approved=False)).prompt
+    await runs.wait()
+
+
 async def test_with_nobody_to_ask_only_yolo_starts_a_blueprints_server(runs):
     await runs.restart(attended=False)
     runs.agent(server(runs, "a", "go"), stage(tools=["@mcp"]))

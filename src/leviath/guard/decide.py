@@ -53,6 +53,7 @@ class Ask(Struct, frozen=True):
 
 Verdict = Allow | Deny | Ask
 _ALLOW = Allow()
+_UNDECIDED = Ruling("ask", "")
 
 
 class Guard:
@@ -210,6 +211,17 @@ class Guard:
         ruling = Ruling("allow", rule)
         judged = self._profile.judge_tool(permission, ruling, named=True) if self._profile else ruling
         return judged if judged.policy == "deny" else ruling
+
+    def starts_unasked(self, command: str | None) -> bool:
+        """Whether yolo covers a blueprint's own MCP server: a `command` as a shell line, an address as an MCP tool."""
+        if self._profile is None:
+            return False
+        if command is None:
+            return self._profile.judge_tool("", _UNDECIDED, named=False, group="@mcp").policy == "allow"
+        shell = self._profile.judge_tool(names.SHELL, _UNDECIDED, named=False)
+        line = read_line(command, self.workspace.root, self.workspace.user_home)
+        ruling = self._profile.judge_line(shell, line, self.workspace, named=False)
+        return shell.policy != "deny" and ruling.policy == "allow"
 
     def _ruling(self, stage: Stage | None, tool: str) -> Ruling:
         key = (stage.name if stage else None, tool)

@@ -79,7 +79,7 @@ async def make_plan(
             batch_tool_hint=config.batch_tool_hint,
             exact_layout=config.exact_layout,
             max_media_bytes=config.mime.max_media_bytes_per_request,
-            found=await engine.toolbox.find(blueprint, loaded.directory, launch, config),
+            found=await engine.toolbox.find(blueprint, loaded.directory, launch, config, guard),
         )
     )
     for stage in plan.stages.values():

@@ -16,6 +16,7 @@ from leviath.config.model import Config
 from leviath.context.messages import NO_EFFECT, ToolSpec
 from leviath.errors import LeviathError
 from leviath.guard import names
+from leviath.guard.decide import Guard
 from leviath.paths import Home
 from leviath.runs import events as e
 from leviath.scripts.script import on_thread
@@ -45,7 +46,9 @@ class Toolbox:
                 raise LeviathError(f"another tool is already named '{name}': rename the function")
             self.functions[name] = function
 
-    async def find(self, blueprint: Blueprint, directory: Path, launch: e.Launch, config: Config) -> Found:
+    async def find(
+        self, blueprint: Blueprint, directory: Path, launch: e.Launch, config: Config, guard: Guard
+    ) -> Found:
         """A blueprint that grants only built-in tools costs no look at the disk."""
         if not looks_for_tools(blueprint):
             return Found()
@@ -57,7 +60,8 @@ class Toolbox:
         wanted -= {tool.spec.name for tool in (await self.scan(functions, blueprint, directory, launch)).tools}
         own = [server for server in brought if server.name not in configured]
         servers = [server for server in (*config.mcp_servers, *own) if _is_wanted(server, wanted, blueprint)]
-        waiting = [s for s in servers if s in own and not launch.yolo and not consent.is_approved(self._home, s)]
+        unapproved = (s for s in servers if s in own and not consent.is_approved(self._home, s))
+        waiting = [server for server in unapproved if not guard.starts_unasked(consent.as_line(server))]
         warnings = (f"config.toml's MCP server '{s.name}' replaces the blueprint's" for s in brought if s not in own)
         found = Found(functions.tools, tuple(server.name for server in waiting), tuple(warnings))
         found = await self.connect(found, [(s, s in own) for s in servers if s not in waiting], config)

@@ -12,7 +12,6 @@ from typing import Any
 from msgspec import DecodeError, json, structs
 
 from leviath.blueprint.model import Blueprint
-from leviath.config.model import Config
 from leviath.context.messages import AssistantMessage, ToolCall, ToolSpec
 from leviath.errors import LeviathError
 from leviath.guard import names
@@ -65,7 +64,7 @@ class _Toolbox(Toolbox):
 
     stand_ins: set[str]
 
-    async def find(self, blueprint: Blueprint, directory: Path, launch: e.Launch, config: Config) -> Found:
+    async def find(self, blueprint: Blueprint, directory: Path, launch: e.Launch, *_: object) -> Found:
         found = await self.scan(Found(), blueprint, directory, launch)
         missing = self.stand_ins - names.ALL - {tool.spec.name for tool in found.tools}
         return structs.replace(found, tools=(*found.tools, *map(_stand_in, sorted(missing))))

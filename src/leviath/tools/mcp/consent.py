@@ -23,6 +23,14 @@ def describe(server: McpServer) -> str:
     return f"{what} ({label}: {', '.join(entries)})" if entries else what
 
 
+def as_line(server: McpServer) -> str | None:
+    """The shell line that would start it, unless it is an address."""
+    if transport(server) != "stdio":
+        return None
+    variables = (f"{shlex.quote(name)}={shlex.quote(value)}" for name, value in server.env.items())
+    return " ".join([*variables, shlex.join([server.command or "", *server.args])])
+
+
 def _veiled(name: str, value: str) -> str:
     return " from ".join([name, *(found[0] for found in VARIABLE.finditer(value))])
 
