@@ -71,10 +71,11 @@ class TomlFile:
             raise LeviathError(_TOO_DEEP)
 
     def has(self, key: KeyPath) -> bool:
-        """Whether a key is written. The path leads through tables only."""
+        """Whether a key is written."""
         value: Any = self.data
         for part in key:
-            value = value.get(part) if isinstance(value, dict) else None
+            table = dict(enumerate(value)) if isinstance(value, list) else value
+            value = table.get(part) if isinstance(table, dict) else None
         return value is not None
 
     def line_of(self, key: KeyPath) -> int | None:

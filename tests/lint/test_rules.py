@@ -207,6 +207,33 @@ def test_findings_come_worst_first_with_their_place_and_the_nearest_name(machine
     )
 
 
+@pytest.mark.parametrize(
+    ("idle", "body"),
+    [
+        ("shell_hint", step("s", "shell_hint = true")),
+        ("keep_warm", step("s", "sandbox = { kind = 'namespace', keep_warm = true }")),
+        ("engine", step("s", "sandbox = { kind = 'container', image = 'i', engine = 'podman' }")),
+        ("network", step("s", "sandbox.network = false")),
+        ("file_tracking", "[context.file_tracking]\nregion = 'draft'\n" + memory() + ONLY),
+        ("min_tokens", memory("min_tokens = 9") + ONLY),
+        ("overflow", memory("kind = 'sliding_window'", "overflow = 2") + ONLY),
+        ("compact_count", memory("kind = 'sliding_window'", "strategy = 'bulk'", "compact_count = 2") + ONLY),
+        ("required_message", memory("required_message = 'Fill it.'") + ONLY),
+        ("describe_in_prompt", memory("describe_in_prompt = true") + ONLY),
+        ("refresh", memory("seed = { literal = 'L', refresh = 'stage' }") + ONLY),
+        ("caller", memory("seed = { caller = 'c', literal = 'L' }") + ONLY),
+        ("keep_results", step("s", "tool_routing.keep_results = false")),
+        ("options", step("s", "interaction_points = [{ options = ['a'] }]", mode="interactive_points")),
+        ("gate", step("s", "transitions.only = { condition = 'error', gate = {} }", to=None) + ONLY),
+        ("region", step("s", "transitions.only.gate.region = 'task'", to=None) + ONLY),
+        ("fields", "[[transforms]]\nmappings = [{ fields = ['a'] }]\n" + ONLY),
+    ],
+)
+def test_a_key_that_does_nothing_earns_a_note(machine, idle, body):
+    (finding,) = (finding for finding in machine.findings(body) if finding.code == "key-has-no-effect")
+    assert (finding.key[-1], finding.severity) == (idle, "note")
+
+
 def test_a_group_of_blocking_tools_is_reported_once(machine):
     codes = machine.codes(step("s", tools=["@builtin", "@all", "ask_user_text"]))
     assert codes.count("blocking-tool-in-autonomous-stage") == 2

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from leviath.blueprint.load import Remark
-from leviath.lint import access, graph, models, output, regions, scripts, tools
+from leviath.lint import access, graph, idle, models, output, regions, scripts, tools
 from leviath.lint.subject import Hits, Subject
 from leviath.tomlfile import dotted
 from leviath.tomlread import Severity
@@ -47,6 +47,7 @@ RULES: tuple[Rule, ...] = (
     ("warning", "script-typo", scripts.script_typo),
     ("note", "mime-unseen", models.mime_partly_unseen),
     ("note", "long-context-price", models.long_context_price),
+    ("note", "key-has-no-effect", idle.key_has_no_effect),
     ("note", "holds-under-yolo", tools.holds_under_yolo),
     ("note", "tool-seed", regions.tool_seed),
     ("note", "command-seed", access.command_seed),
