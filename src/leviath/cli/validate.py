@@ -112,6 +112,7 @@ def _summary(it: Subject) -> Iterator[str]:
     blueprint, agent = it.blueprint, it.blueprint.agent
     yield f"{agent.name} {agent.version}  {it.loaded.path}"
     yield from _table("Config keys that are not read", [(key, "") for key in it.config.unread_keys])
+    yield from _table("Config keys that have no effect", list(it.config.idle_keys.items()))
     inputs = [
         (f"--{key}", f"{'required' if needed else 'optional'}, fills {to}") for key, to, needed in blueprint.inputs
     ]

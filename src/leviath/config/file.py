@@ -10,6 +10,7 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
+from leviath.config.idle import idle_keys
 from leviath.config.model import Config, ModelProvider, Settings
 from leviath.errors import LeviathError
 from leviath.mime.patterns import is_pattern
@@ -50,7 +51,7 @@ def checked_settings(file: TomlFile, path: Path, warnings: list[str]) -> Config:
         raise LeviathError("\n  ".join([f"cannot load {path}:", *map(str, located(report.errors, file))]))
     warnings += _remarks(report, file, path)
     unread = tuple(dotted(problem.key) for problem in report.problems if problem.code == "unknown-key")
-    return Config(**asdict(settings), unread_keys=unread)
+    return Config(**asdict(settings), unread_keys=unread, idle_keys=idle_keys(file.data))
 
 
 def _parse(path: Path) -> TomlFile:

@@ -1,5 +1,6 @@
 """Every key of config.toml, as frozen values that mirror the file: `config.limits.default_max_iterations`."""
 
+import os
 import re
 from typing import Annotated, Any, Literal
 
@@ -75,7 +76,7 @@ class Providers(Discreet, frozen=True):
 
     provider_order: tuple[str, ...] = ()
     fallback_order: tuple[str, ...] = ()
-    file_uploads: bool = True
+    file_uploads: bool = False
     zero_retention: bool = False
     zero_retention_agreements: tuple[str, ...] = ()
 
@@ -243,18 +244,36 @@ class Observability(Struct, frozen=True):
     capture_model_input: bool = False
 
 
+def _read_address(written: str) -> str:
+    if not re.fullmatch(r"[^\s/@]+:[0-9]{1,5}", written):
+        raise ValueError('must be a host and a port, as in "temporal.internal:7233"')
+    return written
+
+
+def _read_postgres_url(written: str) -> str:
+    """The complaints leave the value out. libpq would take the end of a password with a bare @ for the host."""
+    if not written.startswith(("postgresql://", "postgres://")):
+        raise ValueError('must be a URL, as in "postgresql://user:password@host:5432/database"')
+    if not re.fullmatch(r"\w+://([^@/]*@)?[^@?]*(\?.*)?", written) or re.search("%(?![0-9a-fA-F]{2})|%00", written):
+        raise ValueError("must have any @, / or % of its password written as %40, %2F or %25")
+    return written
+
+
+_File = Annotated[str, Written(str, os.path.expanduser)]
+
+
 class Cluster(Discreet, frozen=True, forbid_unknown_fields=True):
-    temporal: str  # host:port
-    postgres: str  # a URL
+    temporal: Annotated[str, Written(str, _read_address)]
+    postgres: Annotated[str, Written(str, _read_postgres_url)]
     namespace: str = "default"
     queue: str = "default"
     api_key: str | None = None  # else TEMPORAL_API_KEY
     tls: bool | None = None  # unset: on if there is an API key or any of the next four
-    tls_ca: str | None = None
-    tls_cert: str | None = None
-    tls_key: str | None = None
+    tls_ca: _File | None = None
+    tls_cert: _File | None = None
+    tls_key: _File | None = None
     tls_server_name: str | None = None
-    failover_secs: Count = 5  # how long a worker may be silent before its runs move
+    failover_secs: Annotated[int, Meta(ge=1)] = 5  # how long a worker may be silent before its runs move
 
 
 class Settings(Discreet, frozen=True):
@@ -303,6 +322,7 @@ class Config(Settings, frozen=True):
 
     warnings: tuple[str, ...] = ()
     unread_keys: tuple[str, ...] = ()  # as dotted paths
+    idle_keys: dict[str, str] = field(default_factory=dict)  # set, but with no effect; each with the reason
     dotenv: dict[str, str] = field(default_factory=dict)  # what ./.env adds to the environment
     keys_in_dotenv: tuple[str, ...] = ()  # key variables that are unset, but in a ./.env that is not read
 
