@@ -8,6 +8,7 @@ from support.model import KEY, Answer, calls, fails, says
 from support.other_replies import frame
 
 from leviath.context.messages import AssistantMessage, Prompt, ResultsMessage, ToolCall, ToolResult, UserMessage
+from leviath.errors import LeviathError
 from leviath.providers.contract import ModelError, StaleReasoning
 from leviath.providers.vendors import route_to
 
@@ -195,3 +196,14 @@ async def test_a_corrupt_frame_is_a_broken_reply(asker, server, use):
     whole = frame("event", "messageStop", {"stopReason": "end_turn", "usage": {}})
     server.script += [Answer(raw=whole.replace(b"end_turn", b"end_turm")), "Whole."]
     assert (await asker.ask(model=use("converse", CLAUDE))).message.text == "Whole."
+
+
+async def test_bedrock_serves_the_models_and_profiles_that_it_lists_and_any_arn(asker, server):
+    asker.configure(server.config("converse"))
+    profile = {"inferenceProfileId": CLAUDE, "inferenceProfileName": "Claude"}
+    server.pages["/foundation-models"] = {"modelSummaries": [{"modelId": "amazon.nova-pro-v1:0"}]}
+    server.pages["/inference-profiles"] = {"inferenceProfileSummaries": [profile]}
+    for name in (CLAUDE, "amazon.nova-pro-v1:0", "arn:aws:bedrock:us-east-1:1:provisioned-model/a"):
+        assert (await asker.choose("", f"bedrock/{name}")).stages["work"][0].id == name
+    with pytest.raises(LeviathError, match="bedrock does not serve"):
+        await asker.choose("", f"bedrock/{LLAMA}")

@@ -3,11 +3,13 @@
 import base64
 
 import pytest
+from msgspec.structs import replace
 from support.asking import extend, new_prompt
 from support.model import KEY, MODEL, Answer
 
 from leviath.context.messages import AssistantMessage, ResultsMessage, ToolCall, ToolResult, UserMessage
 from leviath.mime.parts import File, Part
+from leviath.providers.contract import ModelError
 from leviath.providers.vendors import max_part_bytes
 
 MIB = 1 << 20
@@ -124,3 +126,61 @@ async def test_a_model_that_only_draws_is_called_through_the_images_api(asker, s
 async def test_the_largest_part_is_the_configs_or_the_most_generous_providers(asker, config, limit):
     asker.configure(config)
     assert max_part_bytes(asker.config) == limit
+
+
+LARGE = replace(part("application/pdf"), size=MIB, deliver="native")
+
+
+@pytest.mark.parametrize(
+    ("wire", "lifetime"), [("messages", b'"expires_in_seconds"'), ("responses", b'"expires_after[seconds]"')]
+)
+async def test_a_large_part_is_uploaded_once_for_each_account(asker, server, wire, lifetime):
+    server.pages["/v1/files"], server.script = {"id": "file-1"}, lambda _: "Seen."
+    config = server.config(wire, providers="file_uploads = true", tables="[mime]\nprovider_file_ttl_secs = 7200")
+    prompt = new_prompt(*returned(LARGE, replace(part(), sha256="cd" * 32, deliver="native")))
+    for key, uploads in ((KEY, 1), (KEY, 1), ("another-key", 2)):
+        asker.configure(config.replace(KEY, key))
+        extend(prompt, await asker.ask(prompt, deliver=lambda _: DATA))
+        sent = server.requests[-1].raw
+        assert len(server.visits) == uploads and sent.count(DATA64) == 1 and b'"file-%d"' % uploads in sent
+        server.pages["/v1/files"] = {"id": "file-2"}
+    assert all(piece in server.visits[0][2] for piece in (lifetime + b"\r\n\r\n7200", DATA))
+
+
+@pytest.mark.parametrize(
+    ("settings", "tries"), [("", 0), ("file_uploads = true\nzero_retention = true", 0), ("file_uploads = true", 1)]
+)
+async def test_a_part_goes_inline_unless_it_may_be_uploaded_and_is_taken(asker, server, settings, tries):
+    server.pages["/v1/files"], server.script = {"error": "full"}, lambda _: "Seen."
+    asker.configure(server.config(providers=settings))
+    for _ in range(2):
+        await asker.ask(new_prompt(*returned(LARGE)), deliver=lambda _: DATA)
+    assert len(server.visits) == tries and DATA64 in server.requests[1].raw
+
+
+async def test_a_model_that_only_listens_is_sent_the_recording(asker, server):
+    asker.configure(server.config("responses"))
+    server.pages["/v1/audio/transcriptions"] = {"text": "Good morning."}
+    options = {"model": "openai/gpt-transcribe", "parameters": {"language": "en"}, "deliver": lambda _: DATA}
+    reply = await asker.ask(new_prompt(UserMessage("", (part("audio/wav"),))), **options)
+    assert (reply.message.text, reply.usage.cost_usd) == ("Good morning.", None)
+    assert all(piece in server.visits[0][2] for piece in (DATA, b"gpt-transcribe", b'"language"\r\n\r\nen'))
+    with pytest.raises(ModelError, match="no recording"):
+        await asker.ask(**options)
+
+
+async def test_a_video_comes_back_and_is_billed_at_its_own_rate(asker, server):
+    asker.configure(server.config("gemini"))
+    server.models["gemini-omni-1.1-flash"] = 131_072
+    (model,) = (await asker.choose('model = "gemini-omni-1.1-flash"')).stages["work"]
+    video = b'{"type": "model_output", "content": [{"type": "video", "mime_type": "video/mp4", "data": "%b"}]}' % DATA64
+    usage = b'{"total_input_tokens": 1, "total_output_tokens": 1000, "output_tokens_by_modality": [%b]}'
+    whole = b'{"status": "completed", "steps": [%b], "usage": %b}' % (
+        video,
+        usage % b'{"modality": "video", "tokens": 1000}',
+    )
+    server.script.append(Answer(raw=whole, headers={"content-type": "application/json"}))
+    reply = await asker.ask(model=model)
+    assert reply.files == (File(DATA, None, "video/mp4"),) and model.price.image_output > model.price.output
+    assert reply.usage.cost_usd == pytest.approx(model.price.image_output / 1000, rel=0.01)
+    assert server.requests[0].body["response_format"] == [{"type": "video", "delivery": "inline"}]

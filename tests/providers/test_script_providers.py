@@ -96,6 +96,8 @@ async def test_the_request_has_the_documented_shape(asker, answers):
     settings = [request[name] for name in ("model", "max_tokens", "temperature", "extra", "request_timeout_secs")]
     assert settings == [MODEL, 1000, 0.5, {"top_k": 2}, 900]
     assert [block["cache_hint"] for block in request["system"]] == ["Always", "UntilChanged"]
+    once = json.loads((await asker.ask(one_off=True)).message.text)[1]
+    assert {block["cache_hint"] for block in once["system"]} == {"Never"}
     asked, said, answered = request["messages"]
     media, use = asked["content"][1], said["content"][1]
     assert (media["data"], media["name"], media["part"]["mime_type"]) == ("UE5H", "dot.png", "image/png")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import pytest
 from pydantic import TypeAdapter
-from support.asking import extend, new_prompt
+from support.asking import READ, extend, new_prompt
 from support.model import KEY, Answer
 
 from leviath.context.messages import Instructions, UserMessage
@@ -204,6 +204,14 @@ async def test_instructions_among_the_messages_have_the_sdks_types(asker, server
     for seen in server.requests:
         globals()[f"check_{wire}"](seen.body)
         assert ("Review it." in seen.system) == (wire in ("messages", "responses"))
+
+
+async def test_tool_changes_have_the_sdks_types(asker, server):
+    from anthropic.types.beta import BetaSystemMessageParam
+
+    server.script.append("Seen.")
+    await asker.ask(new_prompt(UserMessage("Go on."), Instructions("Review it.", (), (READ,), ("write",))))
+    conforms(server.requests[0].body["messages"][-1], BetaSystemMessageParam)
 
 
 async def test_a_stream_is_read_as_the_sdk_reads_it(asker, server, wire, model, monkeypatch):

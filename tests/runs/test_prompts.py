@@ -22,6 +22,20 @@ async def test_a_model_that_takes_system_turns_keeps_its_prompt_across_stages(ru
     assert (runs.requests[2].body["messages"][-1]["role"] == "system") == (bases == 1)
 
 
+@pytest.mark.parametrize(("beta", "bases"), [("inline-tools-2026-09-15", 1), ("another", 2)])
+async def test_with_the_beta_a_stages_tools_change_at_the_tail_too(runs, beta, bases):
+    runs.configure(providers=f'anthropic_headers = {{ anthropic-beta = "{beta}" }}')
+    (runs.work / "big.txt").write_text("word " * 4000)
+    tools = {"a": ["read_file", "glob"], "b": ["read_file", "list_dir"]}
+    runs.agent(*(stage(name, tools[name], model=models("claude-opus-5")) for name in tools))
+    await runs.run(READ, "Next.", calls("glob", pattern="*"), "Done.")
+    assert len(runs.events(e.Rebased)) == bases and runs.results()[-1].startswith("[unavailable]")
+    if bases == 1:
+        _, removal, addition = runs.requests[2].body["messages"][-1]["content"]
+        assert (removal["tool"]["name"], addition["tool"]["definition"]["name"]) == ("glob", "list_dir")
+        assert runs.requests[3].tools == runs.requests[0].tools
+
+
 async def test_a_refused_system_turn_is_sent_again_as_a_base(runs):
     two_stages(runs, "claude-opus-5")
     await runs.run(READ, "Next.", fails(400), "Done.")

@@ -53,6 +53,25 @@ def test_braves_key_is_allowed_only_when_asked(lev, here):
     assert saved(lev)["security"]["allow_env_vars"] == ["MINE"]
 
 
+def test_bedrocks_retention_is_set_in_aws_and_only_then_believed(lev, here):
+    lev.configure(wire="converse")
+    assert "HTTP 404" in here.refusal("providers", "retention", "bedrock", "none")
+    assert here.json("providers", "retention")["agreements"] == []
+    lev.model.pages["/data-retention"] = {}
+    for mode, agreements in (("none", ["bedrock"]), ("default", [])):
+        here("providers", "retention", "bedrock", mode)
+        assert lev.model.visits[-1] == ("PUT", "/data-retention", b'{"mode":"%b"}' % mode.encode())
+        assert here.json("providers", "retention")["agreements"] == agreements
+
+
+@pytest.mark.parametrize("words", [("doctor", "--offline"), ("validate", "../probe")])
+def test_a_key_that_is_set_in_vain_is_named_with_the_reason(lev, here, words):
+    lev.configure(providers="codex_verbosity = 'low'\ngrok_enabled = false", limits="exact_token_counting = true")
+    said = here(*words).stdout
+    assert all(it in said for it in ("no effect", "providers.codex_verbosity", "sign-ins", "exact_token_counting"))
+    assert "grok_enabled" not in said and here("list").stderr == ""
+
+
 def test_a_bedrock_key_is_not_called_good_until_doctor_has_tried_it(lev, here, fresh):
     lev.env["BEDROCK_BASE_URL"] = lev.model.url
     lev.model.models, lev.model.script = {"global.anthropic.claude-sonnet-5": 200_000}, ["OK"]
@@ -153,9 +172,7 @@ def test_without_a_keychain_nothing_moves_and_the_config_still_loads(lev, here):
     assert "no keychain" in done.stderr and KEY not in done.output
 
 
-@pytest.mark.parametrize(
-    "words", ["update --check", "auth login codex", "auth logout grok", "providers retention bedrock none"]
-)
+@pytest.mark.parametrize("words", ["update --check", "auth login codex", "auth logout grok"])
 def test_what_is_not_built_says_so(here, words):
     assert "not supported" in here.refusal(*words.split())
 

@@ -79,6 +79,7 @@ class ModelServer:
     """`requests` holds what it accepted, `refusals` why it refused the rest, `overran` those past the script's end.
 
     `models` maps each model to its window; set `listing` to serve another /models, or to None for a 404.
+    `pages` maps any other path to its JSON; `visits` then holds each request to one, as (method, path, body).
     With `strict=False` it checks, caches and keeps nothing, for load.
     """
 
@@ -88,6 +89,7 @@ class ModelServer:
         self.listing = ...
         self.loaded, self.modelfiles = {}, {}  # as Ollama: the window of each loaded model, and what /api/show says
         self.requests, self.refusals = [], []
+        self.pages, self.visits = {}, []
         self.answered = self.overran = self.listed = 0
         self._strict, self._cache, self._ids, self._paused = strict, set(), itertools.count(1), False
         self._loop = asyncio.new_event_loop()
@@ -155,6 +157,9 @@ class ModelServer:
 
     async def _serve(self, http):
         path = http.path
+        if path in self.pages:
+            self.visits.append((http.method, path, await http.content.read()))
+            return web.json_response(self.pages[path])
         if (page := await other_replies.listing(self, http)) is not None:
             return web.json_response(page)
         if path == "/v1/models" and self.listing is not None:

@@ -38,6 +38,8 @@ def _content_block(role, part):
     match part["type"]:
         case "text":
             return _block(role, "text", part["text"], part)
+        case "tool_addition" | "tool_removal":
+            return _block(role, "change", part["type"], part)
         case "tool_use":
             return _block(role, "call", f"{part['name']} {json.dumps(part['input'])}", part, part["id"])
         case "tool_result":

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 import click
 
 from leviath.cli import reach
@@ -86,13 +88,22 @@ def set_(mode: str) -> None:
 
 
 @retention.command()
-@click.argument("mode")
+@click.argument("mode", type=click.Choice(["none", "default", "aws_review", "provider_data_share", "inherit"]))
 def bedrock(mode: str) -> None:
-    """Not supported: an AWS account's retention is set in AWS."""
-    raise LeviathError(
-        f"setting an AWS account's retention is not supported: set '{mode}' in AWS and, if it keeps nothing, "
-        "run `lev setup --non-interactive --zero-retention-agreements bedrock`"
-    )
+    """Set what Bedrock keeps, for the whole AWS account. With none, it counts as keeping nothing."""
+    from leviath.providers.listing import set_bedrock_retention
+
+    catalog = reach.catalog()
+    if why := catalog.why_unusable("bedrock"):
+        raise LeviathError(why)
+    try:
+        set_bedrock_retention(catalog.routes["bedrock"], mode, os.environ)
+    except LeviathError as error:
+        raise LeviathError(f"AWS did not set it ({error}): the key must be allowed PutAccountDataRetention") from None
+    others = [name for name in catalog.config.providers.zero_retention_agreements if name != "bedrock"]
+    with edit_config(reach.home()) as document:
+        put(document, "providers.zero_retention_agreements", others + ["bedrock"] * (mode == "none") or None)
+    _show_retention(as_json=False)
 
 
 def _show_retention(as_json: bool) -> None:

@@ -34,7 +34,7 @@ _SETTINGS = {
         "Providers that keep nothing of yours.",
     ),
     "zero_retention": ("providers.zero_retention", "true|false", "Refuse models whose provider keeps prompts."),
-    "file_uploads": ("providers.file_uploads", "true|false", "Saved, but has no effect."),
+    "file_uploads": ("providers.file_uploads", "true|false", "Store large files with the vendor, to send them once."),
     "codex": ("providers.codex_enabled", "true|false", "Saved, but the sign-in is not supported."),
     "grok": ("providers.grok_enabled", "true|false", "Saved, but the sign-in is not supported."),
 }

@@ -50,6 +50,9 @@ class UserMessage(Struct, frozen=True):
 class Instructions(UserMessage, frozen=True):
     """System text among the messages, for a model that takes it. It follows a user turn; only a reply follows it."""
 
+    added: tuple[ToolSpec, ...] = ()  # tools that are new from here on, or defined anew
+    removed: tuple[str, ...] = ()
+
 
 class AssistantMessage(Struct, frozen=True, omit_defaults=True):
     text: str = ""
@@ -78,4 +81,5 @@ class Prompt(Struct):
     shared_system: tuple[int, ...] = ()
     shared_messages: tuple[int, ...] = ()
     system_sources: tuple[tuple[str, str], ...] = ()  # for each system block, its region (or "") and volatility
+    added_tools: tuple[ToolSpec, ...] = ()  # by the `Instructions` among the messages
     encoded: Any = None  # the provider's own bytes for what it has sent so far, so that nothing is encoded twice

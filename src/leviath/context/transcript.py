@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from math import ceil
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from leviath.context.media import Media, MediaRules
 from leviath.context.messages import AssistantMessage, Instructions, Message, Prompt, ToolSpec, UserMessage
@@ -32,6 +32,7 @@ class Target(Struct, frozen=True):
     exact: bool
     media: MediaRules = MediaRules()
     system_turns: bool = False  # whether the model takes `Instructions`
+    tool_turns: bool = False  # whether those may change its tools
 
     @property
     def tokens(self) -> int:
@@ -123,6 +124,22 @@ class Transcript:
         messages.append(Instructions(text))
         self.text += count(text)
         return True
+
+    def retool(self, target: Target) -> None:
+        """If new instructions have just been given at the tail, and only the tools differ, they tell that too."""
+        old, messages = self.target, self.prompt.messages
+        if not (old and old.tools and target.tools and target.tool_turns and self.instructed == len(messages) - 1):
+            return
+        last = messages[-1]
+        assert isinstance(last, Instructions)
+        if last.added or last.removed or _difference(structs.replace(old, tools=target.tools), target):
+            return
+        added, kept = tuple(tool for tool in target.tools if tool not in old.tools), {it.name for it in target.tools}
+        messages[-1] = Instructions(last.text, (), added, tuple(it.name for it in old.tools if it.name not in kept))
+        self.prompt.added_tools += added
+        self.text += count_json(added)
+        self.overhead += count_json(added)
+        self.target = target
 
     def note(self, text: str) -> None:
         self.add(UserMessage(text), count(text))

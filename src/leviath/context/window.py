@@ -68,6 +68,10 @@ class Window:
         self._described = tuple(store for store in memory.visible.values() if store.description)
         self._settle()
 
+    def retool(self, target: Target) -> None:
+        """Call it after `enter`: it may spare the new stage's tools a base."""
+        self.memory.transcript.retool(target)
+
     def say(self, text: str, at: float, region: str | None = None, parts: tuple[Part, ...] = ()) -> None:
         """Adds a user entry to `region`, or to the conversation if there is no such region or it is full."""
         self.memory.say(text, at, region, parts)
@@ -112,6 +116,9 @@ class Window:
         self.memory.transcript.aim(target)
         pressure.fit_base(self.memory, target)
         self.memory.recount_taint()
+
+    def force_base(self, reason: str) -> None:
+        self.memory.transcript.forced = self.memory.transcript.forced or reason
 
     def expose(self, taint: Taint) -> None:
         """What is written from now on may hold data of this taint."""

@@ -88,7 +88,7 @@ class Catalog:
     def lacks(self, provider: str, name: str) -> bool:
         """Whether the provider is known not to serve a model."""
         unlisted = self.listing(provider) is not None and self.listed(provider, name) is None
-        return unlisted and name not in self._declared(provider)
+        return unlisted and name not in self._declared(provider) and not name.startswith("arn:")  # an account's own
 
     def pin(self, ref: ModelRef) -> ModelRef:
         """Reads a bare `provider/model` as pinned, unless that provider is absent and a gateway has the whole name."""
@@ -128,6 +128,8 @@ class Catalog:
             fields["takes_system_turns"] = bool(
                 vendor.system_turns and re.match(vendor.system_turns, known.undated(name))
             )
+            betas = self.routes[provider].headers.get("anthropic-beta", "") if provider in self.routes else ""
+            fields["takes_tool_turns"] = vendor.wire == "messages" and "inline-tools" in betas
             self._models[provider, name] = Model(provider, name, window_is_guess=not facts.window, **fields)
         return self._models[provider, name]
 

@@ -126,6 +126,8 @@ class Providers:
         stream = config.limits.stream_inference and model.streams
         refused = self._refused[model.provider, model.id]
         call = Call(route, model, request, lane, stream, config.providers.anthropic_cache_ttl, refused)
+        if config.providers.file_uploads and request.deliver and not config.providers.zero_retention:
+            call.file_secs = config.mime.provider_file_ttl_secs
         patience = 0 if has_alternative else config.limits.stall_timeout_secs or inf
         send = partial(self._try_local, on_progress or (lambda _: None)) if model.provider == LOCAL else self._try
         return await self._retrying(send, config, call, patience, admit, on_text)
@@ -228,7 +230,8 @@ class Providers:
                 else:
                     if reply:
                         breaker.reset()
-                        return with_own_names(_priced(reply, model), call.request.prompt.tools)
+                        prompt = call.request.prompt
+                        return with_own_names(_priced(reply, model), prompt.tools + prompt.added_tools)
         finally:
             if probing:
                 breaker.end_probe()

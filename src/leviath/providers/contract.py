@@ -60,6 +60,7 @@ class Model(Struct, frozen=True, omit_defaults=True):
     retention: str = "unknown"  # how long the provider keeps a prompt: "zero", "<days>d", "indefinite" or "unknown"
     window_is_guess: bool = False
     takes_system_turns: bool = False  # system text among the messages, which leaves the cache before it intact
+    takes_tool_turns: bool = False  # and changes to its tools there
 
     @property
     def label(self) -> str:
@@ -94,7 +95,7 @@ class Usage(Struct, frozen=True, omit_defaults=True):
     cache_write_tokens: int = 0
     cost_usd: float | None = None  # None: the model has no price
     cost_is_exact: bool = False  # the provider stated the cost
-    image_tokens: int = 0  # those of the completion that are an image
+    image_tokens: int = 0  # those of the completion that are an image or a video
 
     @property
     def input_tokens(self) -> int:

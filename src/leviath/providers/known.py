@@ -46,19 +46,22 @@ def _text(window: int, max_output: int, *, temperature: bool = True, reads: tupl
     return Facts(window, max_output, takes_temperature=temperature, input_types=reads)
 
 
-def _media(makes: str, reads: str = "image/*") -> Facts:
-    return Facts(takes_tools=False, takes_temperature=False, input_types=("text/*", reads), output_types=(makes,))
+def _media(makes: str, reads: str = "image/*", *also: str) -> Facts:
+    types = ("text/*", reads, *also)
+    return Facts(takes_tools=False, takes_temperature=False, input_types=types, output_types=(makes,))
 
 
 _EVERYTHING = (*_DOCUMENTS, "audio/*", "video/*")
+TRANSCRIBERS = r"whisper|(gpt|gemini)-(.*-)?transcribe"
 
 # The first pattern that matches the start of a name wins.
 FAMILIES = {
     r"gpt-image": Facts(32_000, 4096).over(_media("image/*")),
-    r"dall-e|imagen|gemini-.*-image|grok-.*-image": _media("image/*"),
+    r"dall-e|imagen|gemini-(.*-image|nano-banana)|grok-.*-image": _media("image/*"),
     r"sora|veo": _media("video/*"),
+    r"gemini-omni": Facts(131_072, 57_920, takes_system=False).over(_media("video/*", "image/*", "video/*")),
     r"tts-|lyria|(gpt|gemini)-.*-tts": _media("audio/*", "text/plain"),
-    r"whisper|gpt-.*-transcribe": _media("text/*", "audio/*"),
+    TRANSCRIBERS: Facts(1_000_000).over(_media("text/*", "audio/*")),  # a recording's size is what limits them
     r"(multi-)?image-to-3d|text-to-3d": _media("model/*"),
     r"(animate|rig|remesh|retexture)$": _media("model/*", "model/*"),
     r"claude-(opus-4[-.][78]|(haiku|sonnet|opus|fable|mythos)-[5-9])": _text(1_000_000, 128_000, temperature=False),
@@ -164,7 +167,7 @@ def look_up(price_list: str, name: str) -> Facts:
     if None in rates[:2]:
         return Facts(info.context_window)
     usual, long = zip(*(_tiers(rates[0] if rate is None else rate) for rate in rates), strict=True)
-    drawing = getattr(listed, "output_image_mtok", None)
+    drawing = getattr(listed, "output_image_mtok", None) or getattr(listed, "output_video_mtok", None)
     found = structs.replace(Price(*usual), image_output=_tiers(drawing)[0] if drawing else None)
     if tiers := getattr(rates[0], "tiers", None):
         found = structs.replace(found, long_from=tiers[0].start, long=Price(*long))

@@ -89,6 +89,11 @@ class _OllamaModel(Struct):
     capabilities: list[str] | None = None
 
 
+class _BedrockPage(Struct, rename="camel"):
+    model_summaries: list[dict[str, Any]] = []
+    inference_profile_summaries: list[dict[str, Any]] = []
+
+
 class _ScriptRow(Struct):
     id: str
     max_context_tokens: int | None = None
@@ -98,8 +103,8 @@ class _ScriptRow(Struct):
 def fetch(route: Route, environ: Mapping[str, str]) -> dict[str, Facts] | None:
     """None if the provider has no list to give. Raises LeviathError."""
     match route.vendor.wire:
-        case "converse":  # the list is another service's, which a key for calling models need not reach
-            return None
+        case "converse":
+            return _from_bedrock(route, environ)
         case "script":
             return _from_script(route, environ)
         case "ollama":
@@ -121,12 +126,28 @@ def warm(route: Route, models: list[str], environ: Mapping[str, str]) -> None:
         _ask(route, environ, "/api/generate", dict, {"model": model, "stream": False}, LOADING_SECS)
 
 
+def set_bedrock_retention(route: Route, mode: str, environ: Mapping[str, str]) -> None:
+    """For the whole AWS account. Raises LeviathError."""
+    _ask(_bedrock_control(route), environ, "/data-retention", dict, {"mode": mode}, method="PUT")
+
+
+def _bedrock_control(route: Route) -> Route:
+    """All but calling models is another service's work."""
+    return msgspec.structs.replace(route, base_url=route.base_url.replace("//bedrock-runtime.", "//bedrock.", 1))
+
+
 def _ask(
-    route: Route, environ: Mapping[str, str], path: str, shape: type[T], body: Any = None, seconds: float = TIMEOUT_SECS
+    route: Route,
+    environ: Mapping[str, str],
+    path: str,
+    shape: type[T],
+    body: Any = None,
+    seconds: float = TIMEOUT_SECS,
+    method: str | None = None,
 ) -> T:
     data, typed = (msgspec.json.encode(body), {"content-type": "application/json"}) if body else (None, {})
     try:
-        with opener(environ)(Request(route.url(path), data, route.headers | typed), seconds) as response:
+        with opener(environ)(Request(route.url(path), data, route.headers | typed, method=method), seconds) as response:
             return msgspec.json.decode(response.read(MAX_BYTES), type=shape, strict=False)
     except HTTPError as error:
         error.close()
@@ -145,6 +166,19 @@ def _from_script(route: Route, environ: Mapping[str, str]) -> dict[str, Facts] |
     except (LeviathError, msgspec.ValidationError) as error:
         raise LeviathError(route.scrub(str(error))) from None
     return {row.id: Facts(row.max_context_tokens or None, row.max_output_tokens or None) for row in rows or ()} or None
+
+
+def _from_bedrock(route: Route, environ: Mapping[str, str]) -> dict[str, Facts] | None:
+    """A key that may call models need not be allowed to list them, so no list is not a fault."""
+    control = _bedrock_control(route)
+    with suppress(LeviathError, KeyError):
+        models = _ask(control, environ, "/foundation-models", _BedrockPage).model_summaries
+        profiles = _ask(control, environ, "/inference-profiles?maxResults=1000", _BedrockPage)
+        names = {row["modelId"]: row.get("modelName") for row in models} | {
+            row["inferenceProfileId"]: row["inferenceProfileName"] for row in profiles.inference_profile_summaries
+        }
+        return {str(name): Facts(about=About(_text(shown))) for name, shown in names.items()} or None
+    return None
 
 
 def _from_ollama(route: Route, environ: Mapping[str, str]) -> dict[str, Facts]:

@@ -15,8 +15,9 @@ from leviath.errors import LeviathError
 from leviath.providers.contract import Reply
 from leviath.providers.faults import DROPPED, REJECTED, UNREACHABLE, Fault, from_response
 from leviath.providers.network import proxy_for, same_origin
+from leviath.providers.uploads import Uploads, form
 from leviath.providers.vendors import LOCAL, Route
-from leviath.providers.wires import chat, converse, gemini, images, messages, ollama, responses
+from leviath.providers.wires import chat, converse, gemini, images, messages, ollama, responses, transcripts
 from leviath.providers.wires.base import Call, Writer
 from leviath.providers.wires.reading import Reader
 
@@ -62,6 +63,7 @@ class Transport:
         self._environ = environ
         self._dump_directory = environ.get("LEVIATH_DUMP_REQUEST_DIR")
         self._targets: dict[tuple[str, str], tuple[URL, URL | None]] = {}
+        self._uploads = Uploads(self._post)
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE_SECS),
             timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECS),
@@ -77,6 +79,12 @@ class Transport:
             drawing = images.ImagesReader(call, on_text)
             await self._send(call, *images.request(call), drawing)
             return drawing.reply()
+        if call.route.vendor.wire == "responses" and transcripts.MODELS.match(call.model.id):
+            hearing = transcripts.TranscriptReader(call, on_text)
+            await self._send(call, "/audio/transcriptions", form(*transcripts.request(call)), hearing)
+            return hearing.reply()
+        if call.file_secs is not None:
+            call.files = await self._uploads.ids(call, call.file_secs)
         writer, new_reader, path = _WIRES[call.route.vendor.wire]
         reader, continued = new_reader(call, on_text), b""
         for _ in range(MAX_PAUSES):
@@ -88,9 +96,9 @@ class Transport:
                 raise _malformed(error) from None
         raise Fault(REJECTED, f"the model paused {MAX_PAUSES} times in one turn")
 
-    async def _send(self, call: Call, path: str, pieces: list[bytes], reader: Reader) -> None:
-        body = _Body(pieces)
-        if self._dump_directory:
+    async def _send(self, call: Call, path: str, content: list[bytes] | aiohttp.Payload, reader: Reader) -> None:
+        body = _Body(content) if isinstance(content, list) else content
+        if self._dump_directory and isinstance(body, _Body):
             _dump(Path(self._dump_directory), call, body)
         response = await self._post(call.route, path, body)
         try:
@@ -102,7 +110,7 @@ class Transport:
         finally:
             response.release()
 
-    async def _post(self, route: Route, path: str, body: _Body) -> aiohttp.ClientResponse:
+    async def _post(self, route: Route, path: str, body: aiohttp.Payload) -> aiohttp.ClientResponse:
         """A response that is not an error. A redirect is followed only where the key was meant to go."""
         try:
             url, proxy = self._targets.get((route.base_url, path)) or self._target(route, path)

@@ -119,7 +119,7 @@ def _paused(state: State, event: e.Paused) -> None:
 def _resumed(state: State, event: e.Resumed) -> None:
     if state.pause and state.pause.wait:
         state.visit.model_index = 0
-    state.pause = None
+    state.pause, state.is_just_resumed = None, True
     state.iterations_at_resume = state.iterations
     state.max_cost_usd = event.max_cost_usd or state.max_cost_usd
     if not state.finish or state.status == "cancelled":  # else only its cap changes, for children that outlive it
@@ -165,6 +165,7 @@ def _stage_entered(state: State, event: e.StageEntered) -> None:
     state.visits += 1
     state.silent_visits += 1
     state.visit = Visit(state.plan.stages[event.stage], VisitLedger(state.visits, event.at), {})
+    state.window.retool(state.visit.target)
     state.stages.setdefault(event.stage, StageLedger(event.at)).open(state.visit.ledger)
     _take_fingerprints(state)
     _set_clocks(state, event.at)
@@ -307,6 +308,7 @@ def _overflowed(state: State, event: e.Overflowed) -> None:
 def _billed(state: State, event: e.Billed) -> None:
     usage, ledger = event.usage, state.ledger
     state.tally.add(usage)
+    state.is_just_resumed = False
     if event.kind == "title":
         return
     ledger.tally.add(usage)

@@ -170,7 +170,8 @@ def _target(model: Model, stage: Stage, tools: dict[str, Tool], hints: tuple[str
     specs = tuple(tool.spec for tool in tools.values()) if model.takes_tools else ()
     media = MediaRules(model.input_types, stage.input.as_text, sources.max_media_bytes)
     hints, turns = hints if specs else (), model.takes_system and model.takes_system_turns
-    return Target(model.label, model.window, specs, hints, write, read, sources.exact_layout, media, turns)
+    exact = sources.exact_layout
+    return Target(model.label, model.window, specs, hints, write, read, exact, media, turns, model.takes_tool_turns)
 
 
 def _instructions(plan: StagePlan) -> str:

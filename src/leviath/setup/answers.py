@@ -55,12 +55,12 @@ def verify(catalog: Catalog, provider: str, home: Home, environ: Mapping[str, st
 
 
 def verdict(provider: str, listed: list[str]) -> str:
-    """What `verify` showed, for a person. Bedrock has no list to ask for, and OpenRouter gives its list to anyone."""
+    """What `verify` showed, for a person. Bedrock may keep its list from a good key; OpenRouter shows it to any."""
     answers = f"{provider} answers, and lists {len(listed)} models"
     unproven = "only a call can try its key: `lev doctor` makes one"
-    return {"bedrock": f"bedrock lists no models, so {unproven}.", "openrouter": f"{answers}, but {unproven}."}.get(
-        provider, f"{answers}."
-    )
+    if provider == "bedrock" and not listed:
+        return f"bedrock lists no models, so {unproven}."
+    return f"{answers}, but {unproven}." if provider == "openrouter" else f"{answers}."
 
 
 def save(home: Home, saved: Catalog, answers: Answers) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any, ClassVar
 
@@ -43,14 +43,16 @@ class Call(Struct):
     stream: bool
     cache_ttl: str
     refused: frozenset[str]  # fields that this model is known to refuse
+    file_secs: int | None = None  # how long the vendor is to keep large parts; None sends them all inline
+    files: dict[str, str] = {}  # by hash, the ids of those that it holds
 
 
 class Writer(ABC):
     """The bytes of one prompt for one model. It lives in `Prompt.encoded`, so each message is encoded once."""
 
     __slots__ = (
-        "_call_ids", "_deliver", "_key", "_last", "_pieces", "count", "marker", "model", "open_ids", "provider",
-        "vendor",
+        "_call_ids", "_deliver", "_files", "_key", "_last", "_pieces", "count", "marker", "model", "open_ids",
+        "provider", "vendor",
     )  # fmt: skip
     list_name: ClassVar[bytes] = b"messages"
     valid_id: ClassVar[re.Pattern[str]] = re.compile(r"[\w-]{1,64}", re.ASCII)
@@ -62,7 +64,7 @@ class Writer(ABC):
         self.open_ids: list[str] = []  # of the latest calls, as they were sent
         self.count = 0  # of the messages encoded so far
         self._last: list[Message] = []  # the last two of them, which can still change if they got no reply
-        self._key, self._deliver = key, call.request.deliver
+        self._key, self._deliver, self._files = key, call.request.deliver, call.files
         self._call_ids: set[str] = set()
         fields, first = self.opening(call)
         self._pieces = [b'%b%b"%b":[' % (encode(fields)[:-1], b"," if fields else b"", self.list_name)]
@@ -73,10 +75,10 @@ class Writer(ABC):
         """The request in pieces. All that can change comes after the messages."""
         prompt = call.request.prompt
         key = (call.route.name, call.model.id, call.cache_ttl, prompt.shared_system, prompt.shared_messages)
-        if type(prompt.encoded) is not cls or prompt.encoded._key != key or prompt.encoded._is_outdated(prompt):
+        if type(prompt.encoded) is not cls or prompt.encoded._key != key or prompt.encoded._is_outdated(call):
             prompt.encoded = cls(call, key)
         self: Writer = prompt.encoded
-        self._deliver = call.request.deliver
+        self._deliver, self._files = call.request.deliver, call.files
         for message in prompt.messages[self.count :]:
             marked = self.count + 1 in prompt.shared_messages and self.count + 1 in _marked_messages(prompt)
             sent = message if self.takes_calls(call) else _in_words(message)
@@ -90,8 +92,9 @@ class Writer(ABC):
         """Whether earlier calls and results can be sent as such."""
         return call.model.takes_tools
 
-    def _is_outdated(self, prompt: Prompt) -> bool:
-        return prompt.messages[self.count - len(self._last) : self.count] != self._last
+    def _is_outdated(self, call: Call) -> bool:
+        last = call.request.prompt.messages[self.count - len(self._last) : self.count]
+        return last != self._last or not self._files.items() <= call.files.items()
 
     def listed(self, entries: list[Json]) -> bytes:
         """Entries as the next items of the list of messages."""
@@ -131,7 +134,12 @@ class Writer(ABC):
         return blocks
 
     def delivered(self, parts: Iterable[Part]) -> list[Inline | str]:
-        return [delivered(part, self._deliver, self.vendor, self.carries) for part in parts]
+        return [
+            Inline(part, "", self._files[part.sha256])
+            if part.deliver == "native" and part.sha256 in self._files
+            else delivered(part, self._deliver, self.vendor, self.carries)
+            for part in parts
+        ]
 
     def blocks(self, text: str, parts: Iterable[Part]) -> list[Json]:
         """Text and parts as content blocks: at least one, and none blank."""
@@ -247,6 +255,15 @@ def with_own_names(reply: Reply, tools: tuple[ToolSpec, ...]) -> Reply:
     names = {offered: tool.name for offered, tool in _by_safe_name(tools).items()}
     calls = tuple(structs.replace(it, name=names.get(it.name, it.name)) for it in reply.message.calls)
     return structs.replace(reply, message=structs.replace(reply.message, calls=calls))
+
+
+def told(call: Call) -> Iterator[tuple[str, tuple[Part, ...]]]:
+    """The text and the parts of each message and result."""
+    for message in call.request.prompt.messages:
+        if isinstance(message, ResultsMessage):
+            yield from ((result.text, result.parts) for result in message.results)
+        else:
+            yield message.text, message.parts
 
 
 def system_text(call: Call) -> str:

@@ -15,7 +15,7 @@ from leviath.providers.faults import BROKEN, DECLINED, Fault, from_error
 from leviath.providers.vendors import LOCAL
 from leviath.providers.wires import base
 from leviath.providers.wires.base import FROM_TOOLS, NOTED, Call, Json, Writer, encode, nonblank, offers_tools
-from leviath.providers.wires.media import AUDIO_FORMATS, IMAGES, PDF, Inline, made_at, with_stand_ins
+from leviath.providers.wires.media import AUDIO_FORMATS, IMAGES, PDF, Inline, file_name, made_at, with_stand_ins
 from leviath.providers.wires.reading import Draft, Reader, ended_early, parsed_call, usage_of
 
 _FOREIGN_CALL = {"extra_content": {"google": {"thought_signature": base.UNSIGNED}}}
@@ -78,7 +78,7 @@ class ChatWriter(Writer):
             return {"type": "image_url", "image_url": {"url": media.url}}
         if format := AUDIO_FORMATS.get(media.part.mime_type):
             return {"type": "input_audio", "input_audio": {"data": media.data, "format": format}}
-        return {"type": "file", "file": {"filename": media.file_name, "file_data": media.url}}
+        return {"type": "file", "file": {"filename": file_name(media.part), "file_data": media.url}}
 
     def _said(self, message: AssistantMessage) -> Json:
         text = with_stand_ins(message.text, message.parts)

@@ -25,6 +25,8 @@ _STATEFUL = ("store", "previous_interaction_id", "background")
 _SAMPLING = ("temperature", "top_p", "top_k")
 _RENAMED = {"reasoning_effort": "thinking_level", "stop": "stop_sequences"}
 _CUT_OFF = ("incomplete", "requires_continuation", "budget_exceeded")
+_DRAWN = ("image", "video")
+_FORMATS = {"video/*": {"type": "video", "delivery": "inline"}}  # a link is never followed
 _WHOLE = ("completed", "requires_action")
 
 
@@ -86,7 +88,8 @@ class GeminiWriter(Writer):
         settings = _translated(given, _STATEFUL if call.model.takes_temperature else _STATEFUL + _SAMPLING)
         fields = {name: settings.pop(name) for name in _TOP_LEVEL if name in settings}
         if call.model.output_types != ("text/*",) and "response_modalities" not in fields:
-            fields.setdefault("response_format", [{"type": it.partition("/")[0]} for it in call.model.output_types])
+            formats = [_FORMATS.get(it) or {"type": it.partition("/")[0]} for it in call.model.output_types]
+            fields.setdefault("response_format", formats)
         if call.request.forbid_tools and offers_tools(call):
             settings["tool_choice"] = "none"
         settings["max_output_tokens"] = call.request.max_tokens
@@ -136,7 +139,7 @@ class _Counts(Struct):
     def usage(self) -> Usage:
         output = (self.total_output_tokens or 0) + (self.total_thought_tokens or 0)
         usage = usage_of(self.total_input_tokens or 0, output, self.total_cached_tokens or 0)
-        drawn = sum(share.tokens for share in self.output_tokens_by_modality or () if share.modality == "image")
+        drawn = sum(share.tokens for share in self.output_tokens_by_modality or () if share.modality in _DRAWN)
         return structs.replace(usage, image_tokens=drawn)
 
 

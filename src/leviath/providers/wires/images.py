@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 from msgspec import Struct, structs
 
-from leviath.context.messages import ResultsMessage
-from leviath.mime.parts import Part
 from leviath.providers.contract import Reply
 from leviath.providers.faults import REJECTED, Fault, from_error
-from leviath.providers.wires.base import Call, encode, nonblank, parameters, system_text
+from leviath.providers.wires.base import Call, encode, nonblank, parameters, system_text, told
 from leviath.providers.wires.media import Inline, delivered, made
 from leviath.providers.wires.reading import Draft, Reader
 from leviath.providers.wires.responses import Counts
@@ -22,19 +19,11 @@ _EDITOR = "gpt-image"  # the models that work from images, and that always answe
 _REFERENCES = ("image/png", "image/jpeg", "image/webp")
 
 
-def _said(call: Call) -> Iterator[tuple[str, tuple[Part, ...]]]:
-    for message in call.request.prompt.messages:
-        if isinstance(message, ResultsMessage):
-            yield from ((result.text, result.parts) for result in message.results)
-        else:
-            yield message.text, message.parts
-
-
 def request(call: Call) -> tuple[str, list[bytes]]:
     """The path and the body: an edit if the prompt has images to work from."""
     edits = call.model.id.startswith(_EDITOR)
     texts, images = [system_text(call)], list[Inline]()
-    for text, parts in _said(call):
+    for text, parts in told(call):
         sent = [delivered(part, call.request.deliver, call.route.vendor, _REFERENCES * edits) for part in parts]
         texts += [text, *(it if isinstance(it, str) else it.part.stand_in for it in sent)]
         images += [it for it in sent if isinstance(it, Inline)]

@@ -21,6 +21,7 @@ class Inline(Struct, frozen=True):
 
     part: Part
     data: str  # base64
+    file_id: str | None = None  # in place of the data, if the vendor holds the file
 
     @property
     def url(self) -> str:
@@ -30,9 +31,9 @@ class Inline(Struct, frozen=True):
     def is_image(self) -> bool:
         return self.part.mime_type.startswith("image/")
 
-    @property
-    def file_name(self) -> str:
-        return self.part.name or f"{self.part.sha256[:8]}.{self.part.mime_type.partition('/')[2]}"
+
+def file_name(part: Part) -> str:
+    return part.name or f"{part.sha256[:8]}.{part.mime_type.partition('/')[2]}"
 
 
 def delivered(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
@@ -12,7 +12,7 @@ from msgspec import Struct
 from leviath.context.messages import AssistantMessage, Instructions, Message, UserMessage
 from leviath.providers.contract import Reply, Usage
 from leviath.providers.faults import DECLINED, Fault, from_error
-from leviath.providers.wires.base import NOTHING, Call, Json, Writer, encode, functions, offers_tools
+from leviath.providers.wires.base import NOTHING, Call, Json, Writer, encode, functions, offers_tools, safe_name
 from leviath.providers.wires.media import IMAGES, PDF, Inline, with_stand_ins
 from leviath.providers.wires.reading import Draft, Reader, ended_early, parsed_call
 
@@ -38,9 +38,10 @@ class MessagesWriter(Writer):
     def entries(self, message: Message, marked: bool) -> list[Json]:
         if isinstance(message, AssistantMessage):
             turn = _turn("assistant", self._said(message))
+        elif isinstance(message, Instructions):
+            turn = _turn("system", [self.text_block(message.text), *_tool_changes(message)])
         elif isinstance(message, UserMessage):
-            role = "system" if isinstance(message, Instructions) else "user"
-            turn = _turn(role, self.blocks(message.text, message.parts))
+            turn = _turn("user", self.blocks(message.text, message.parts))
         else:
             results: list[Json] = [
                 {"type": "tool_result", "tool_use_id": sent, "content": self.content(result.text, result.parts)}
@@ -61,7 +62,8 @@ class MessagesWriter(Writer):
         return blocks if blocks and blocks[-1]["type"] in _SPOKEN else [*blocks, self.text_block(NOTHING)]
 
     def media_block(self, media: Inline) -> Json:
-        source = {"type": "base64", "media_type": media.part.mime_type, "data": media.data}
+        inline = {"type": "base64", "media_type": media.part.mime_type, "data": media.data}
+        source = {"type": "file", "file_id": media.file_id} if media.file_id else inline
         return {"type": "image" if media.is_image else "document", "source": source}
 
     def closing(self, call: Call, given: Json) -> Json:
@@ -77,6 +79,14 @@ class MessagesWriter(Writer):
 
 def _turn(role: str, content: list[Json]) -> Json:
     return {"role": role, "content": content}
+
+
+def _tool_changes(message: Instructions) -> Iterator[Json]:
+    for name in message.removed:
+        yield {"type": "tool_removal", "tool": {"type": "tool_reference", "name": safe_name(name)}}
+    for tool in message.added:
+        definition = {"name": safe_name(tool.name), "description": tool.description, "input_schema": tool.schema}
+        yield {"type": "tool_addition", "tool": {"type": "tool_definition", "definition": definition}}
 
 
 class _Counts(Struct):

@@ -14,7 +14,7 @@ from leviath.providers.contract import Reply, Usage
 from leviath.providers.faults import DECLINED, Fault, from_error
 from leviath.providers.wires import base
 from leviath.providers.wires.base import NOTHING, Call, Json, Writer, encode, nest, offers_tools
-from leviath.providers.wires.media import IMAGES, PDF, Inline, made, with_stand_ins
+from leviath.providers.wires.media import IMAGES, PDF, Inline, file_name, made, with_stand_ins
 from leviath.providers.wires.reading import Draft, Reader, ended_early, parsed_call, usage_of
 
 LEAST_CAP = 16
@@ -83,9 +83,10 @@ class ResponsesWriter(Writer):
         return {"type": "message", "role": "assistant", "status": "completed", "content": content} | kept
 
     def media_block(self, media: Inline) -> Json:
+        held = media.file_id and {"file_id": media.file_id}
         if media.is_image:
-            return {"type": "input_image", "image_url": media.url, "detail": "auto"}
-        return {"type": "input_file", "filename": media.file_name, "file_data": media.url}
+            return {"type": "input_image", **(held or {"image_url": media.url}), "detail": "auto"}
+        return {"type": "input_file", **(held or {"filename": file_name(media.part), "file_data": media.url})}
 
     def mark(self, blocks: list[Json]) -> None:
         blocks[-1]["prompt_cache_breakpoint"] = {"mode": "explicit"}

@@ -40,8 +40,9 @@ class ScriptWriter(Writer):
         prompt = call.request.prompt
         shared = max(prompt.shared_system, default=0)
         sources = zip(prompt.system, chain(prompt.system_sources, repeat(("", "stable"))), strict=False)
+        rest = "Never" if call.request.one_off else "UntilChanged"
         system = [
-            {"text": text, "cache_hint": "Always" if at < shared else "UntilChanged", "region": name, "volatility": how}
+            {"text": text, "cache_hint": "Always" if at < shared else rest, "region": name, "volatility": how}
             for at, (text, (name, how)) in enumerate(sources)
             if text.strip()
         ]
