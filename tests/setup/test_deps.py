@@ -88,3 +88,14 @@ def test_a_server_is_added_once_and_its_secret_never_stored(lev, here, declare):
     config, text = load_config(lev.home, {}), lev.home.config_file.read_text()
     assert [(it.name, it.headers) for it in config.mcp_servers] == [("acme", {"Authorization": "Bearer ${ACME_TOKEN}"})]
     assert config.security.allow_env_vars == ("OTHER", "ACME_TOKEN") and "hunter22" not in text and "keep me" in text
+
+
+def test_a_secret_typed_on_a_terminal_reaches_runs_and_no_file(lev, declare):
+    declare('[[dependencies]]\nname = "token"\nkind = "env"\nvar = "ACME_TOKEN"\n')
+    terminal = lev.terminal("deps", "install", lev.blueprint, start_new_session=True)
+    for question, answer in (("type ACME_TOKEN", "hunter22"), ("Start the daemon", "y")):
+        terminal.expect(question)
+        terminal.type(answer)
+    assert "hunter22" not in terminal.finish()
+    lev.wait(lev.spawn("Done."))
+    assert not any(b"hunter22" in path.read_bytes() for path in lev.root.rglob("*") if path.is_file())

@@ -169,6 +169,16 @@ def test_add_clones_a_branch_or_tag(lev, here):
     assert "could not clone" in here.refusal("add", f"{lev.blueprint.as_uri()}#v9")
 
 
+def test_a_clone_is_stopped_once_it_is_too_large(lev, here):
+    (git := lev.work / "git").write_text(
+        '#!/bin/sh\nfor last; do :; done\nmkdir "$last"\n'
+        'dd if=/dev/null of="$last/pack" bs=1 seek=600000000\nexec sleep 100\n'
+    )
+    git.chmod(0o755)
+    assert "512 MiB" in here.refusal("add", "file:///large", env={"PATH": f"{lev.work}:{lev.env['PATH']}"})
+    assert tree(lev.home.agents) == []
+
+
 def test_add_lists_what_the_agent_asks_for_and_runs_none_of_it(lev, here):
     lev.configure(tables='[agent_read_paths.probe]\nallow = ["/data/open"]')
     fill(lev.blueprint, "tools/t.rhai", text="// @tool tally\n// @description Count\n// @requires network\n1")

@@ -13,11 +13,13 @@ from leviath.blueprint.load import Loaded, load
 from leviath.blueprint.locate import locate
 from leviath.cli import reach
 from leviath.cli.output import print_table, say
+from leviath.config.dotenv import is_refused
 from leviath.config.load import load_config
 from leviath.config.model import Config
 from leviath.errors import LeviathError
 from leviath.lint.dependencies import unmet
 from leviath.setup.dependencies import plan
+from leviath.terminal import harmless
 
 
 @click.group("deps")
@@ -56,13 +58,33 @@ def install(agent: str, yes: bool, everything: bool) -> None:
     config = reach.config()
     loaded = _load(agent, config)
     missing = [gap.dependency for gap in unmet(loaded.blueprint, loaded.directory, config, os.environ)]
+    typed = False
     for dependency in loaded.blueprint.dependencies if everything else missing:
+        typed |= _ask_for_variables(dependency, config, asks=not yes and sys.stdin.isatty())
         try:
             _install(dependency, loaded.directory, config, yes)
         except LeviathError as error:
             raise LeviathError(f"{dependency.name} was not installed: {error}") from None
         config = load_config(reach.home(), os.environ)
+    if typed and click.confirm("Start the daemon afresh, so that runs have what you typed until it stops?", err=True):
+        from leviath.daemon import lifecycle
+
+        lifecycle.stop(reach.home())
+        lifecycle.start(reach.home()).close()
     _check(loaded, config)
+
+
+def _ask_for_variables(dependency: Dependency, config: Config, *, asks: bool) -> bool:
+    """Whether a value was typed. It goes into this process's environment, and nowhere else."""
+    variables = [*dependency.env, *([dependency.var] if dependency.kind == "env" and dependency.var else [])]
+    unset = [name for name in variables if not (os.environ.get(name) or config.dotenv.get(name))]
+    if unset:
+        say(f"Export {', '.join(unset)} yourself, as values are never stored, then run `lev daemon restart`.")
+    for name in (name for name in unset if asks and not is_refused(name)):
+        prompt = f"Or type {harmless(name)} now (Enter skips)"
+        if value := click.prompt(prompt, "", hide_input=True, show_default=False, err=True).strip():
+            os.environ[name] = value
+    return any(map(os.environ.get, unset))
 
 
 def _install(dependency: Dependency, directory: Path, config: Config, yes: bool) -> None:
@@ -75,9 +97,6 @@ def _install(dependency: Dependency, directory: Path, config: Config, yes: bool)
                 step.take()
     else:
         say(f"There is nothing to run for {dependency.name}.")
-    variables = [*dependency.env, *([dependency.var] if dependency.kind == "env" and dependency.var else [])]
-    if unset := [name for name in variables if not (os.environ.get(name) or config.dotenv.get(name))]:
-        say(f"Export {', '.join(unset)} yourself, as values are never stored, then run `lev daemon restart`.")
     say("")
 
 

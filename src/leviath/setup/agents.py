@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 import re
 import subprocess
+import time
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal, NamedTuple
@@ -20,7 +22,8 @@ from leviath.lint.scripts import require_compiling
 from leviath.paths import Home, user_home
 from leviath.tomlfile import TomlFile
 
-CLONE_SECS = 300
+CLONE_SECS, CLONE_CHECK_SECS = 300, 0.2
+CLONE_BYTES = 2 * bundle.MAX_BYTES  # the files, and git's own copy of them
 _GIT_URL = r"(https?|ssh|git|file)://|[\w.-]+@[\w.-]+:"
 
 Source = Literal["installed", "configured", "local", "bundled"]
@@ -102,13 +105,28 @@ def _fetch(source: str, into: Path) -> tuple[str, list[Path]]:
 def _clone(url: str, ref: str, into: Path) -> None:
     words = ["git", "clone", "--quiet", "--depth=1", *([f"--branch={ref}"] if ref else []), "--", url, str(into)]
     try:
-        done = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, timeout=CLONE_SECS)
+        git = subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
     except FileNotFoundError:
         raise LeviathError("git is not on PATH; install it, or download the agent and add its directory") from None
-    except subprocess.TimeoutExpired:
-        raise LeviathError(f"git had not finished after {CLONE_SECS} s") from None
-    if done.returncode:
-        raise LeviathError(f"git could not clone it: {done.stderr.decode(errors='replace').strip()}")
+    with git:
+        try:
+            complaint = _watch_clone(git, into)
+        finally:
+            git.terminate()
+    if git.returncode:
+        raise LeviathError(f"git could not clone it: {complaint.decode(errors='replace').strip()}")
+
+
+def _watch_clone(git: subprocess.Popen[bytes], into: Path) -> bytes:
+    """What git wrote to stderr. Raises as soon as it has taken too long or too much of the disk."""
+    deadline = time.monotonic() + CLONE_SECS
+    while time.monotonic() < deadline:
+        with suppress(subprocess.TimeoutExpired):
+            return git.communicate(timeout=CLONE_CHECK_SECS)[1]
+        with suppress(FileNotFoundError):  # git renames its files as it goes
+            if sum(path.lstat().st_size for path in into.rglob("*")) > CLONE_BYTES:
+                raise LeviathError(f"its clone passed {CLONE_BYTES >> 20} MiB, which is more than an agent may hold")
+    raise LeviathError(f"git had not finished after {CLONE_SECS} s")
 
 
 def remove(home: Home, name: str) -> None:
