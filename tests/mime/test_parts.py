@@ -2,7 +2,7 @@
 
 import pytest
 from msgspec.structs import replace
-from support.files import pdf, png, wav
+from support.files import pdf, png, wav, webm
 
 from leviath.errors import LeviathError
 from leviath.mime.measure import measure
@@ -26,12 +26,14 @@ def part(data, name="f", **rows):
         (png()[:9], "f", 1600, "[image/png, 9 B] f"),
         (wav(1.5), "f", 48, "[audio/wav 1.5s, 12 KB] f"),
         (b"\xff" * 65, "f.mp3", 3, "[audio/mpeg, 65 B] f.mp3"),
+        (webm(2.5), "f.webm", 2, "[video/webm 2.5s, "),
+        (webm(2.5)[:30], "f.webm", 1, "[video/webm, "),
         (pdf(3), "f", 6000, "[application/pdf 3 pages, "),
         (b"%PDF" + bytes(70_000), "f", 4000, "[application/pdf, 68 KB] f"),
         (b"\xff" * 100, "f", 34, "[application/octet-stream, 100 B] f"),
         (b"a" * 2**21, "f", 2**19, "[text/plain, 2.0 MB] f"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_a_file_is_measured_or_else_estimated(data, name, tokens, stand_in):
     found = part(data, name)

@@ -22,6 +22,12 @@ def wav(seconds):
     return buffer.getvalue()
 
 
+def webm(seconds):
+    """Its header alone, in a segment of unknown size, as a recorder streams it."""
+    info = bytes.fromhex("2AD7B1 83 0F4240 4489 88") + struct.pack(">d", seconds * 1000)
+    return bytes.fromhex("1A45DFA3 87 4282 84 7765626D 18538067 01FFFFFFFFFFFFFF EC 82 0000 1549A966 92") + info
+
+
 def pdf(pages):
     from pypdf import PdfWriter
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
+import struct
 from io import BytesIO
 from math import ceil
 
@@ -15,6 +16,10 @@ from leviath.wording import counted
 
 BYTES_A_SECOND_TOKEN = 32  # for a recording whose length cannot be read
 BYTES_A_PAGE = 64 * 1024  # for a document whose pages cannot be counted
+WEBM_HEADER_BYTES = 64 * 1024
+_WEBM, _WEBM_DURATION, _WEBM_TICK_NANOS, *_WEBM_CONTAINERS = map(
+    bytes.fromhex, ("1A45DFA3", "4489", "2AD7B1", "18538067", "1549A966")
+)
 
 
 class _Extent(Struct, frozen=True):
@@ -31,10 +36,24 @@ def _picture(data: bytes) -> _Extent:
     return _Extent(int(width), int(height)) if width > 0 and height > 0 else _Extent()
 
 
+def _webm_seconds(data: bytes) -> float:
+    """Walks the elements, each an id and a size of varying length, into the segment and its header."""
+    at, fields = 0, dict[bytes, bytes]()
+    while at < min(len(data), WEBM_HEADER_BYTES):
+        size_at = at + 9 - data[at].bit_length()
+        start = size_at + 9 - data[size_at].bit_length()
+        size = int.from_bytes(data[size_at:start]) % 128 ** (start - size_at)
+        name = data[at:size_at]
+        fields[name] = data[start : start + min(size, 8)]
+        at = start if name in _WEBM_CONTAINERS else start + size
+    (ticks,) = struct.unpack(">f" if len(fields[_WEBM_DURATION]) == 4 else ">d", fields[_WEBM_DURATION])
+    return max(0, float(ticks)) * (int.from_bytes(fields.get(_WEBM_TICK_NANOS, b"")) or 1e6) / 1e9
+
+
 def _recording(data: bytes) -> _Extent:
     from tinytag import TinyTag
 
-    seconds = TinyTag.get(file_obj=BytesIO(data), tags=False).duration
+    seconds = _webm_seconds(data) if data.startswith(_WEBM) else TinyTag.get(None, BytesIO(data), tags=False).duration
     return _Extent(duration_ms=round(seconds * 1000) if seconds else None)
 
 
