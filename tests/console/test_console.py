@@ -162,6 +162,7 @@ def test_a_run_that_waits_on_workers_is_paused_and_resumed(page, ui):
     open_run(page, ui.spawn(calls("fan_out", items=[{"id": "a", "context": {}}]), says("Part.", hold=worker), "Whole."))
     status(page).to_have_text("Waiting on children")
     press(page, "Pause")
+    status(page).to_have_text("Paused")
     press(page, "Resume")
     worker.release()
     status(page).to_have_text("Complete")

@@ -256,8 +256,8 @@ async def test_it_warns_of_a_broken_config_and_of_a_daemon_that_is_away(runs):
 
 def test_the_command_needs_a_terminal_and_starts_the_daemon(lev):
     assert "needs a terminal" in lev.refusal("dash")
-    terminal = lev.terminal("dash")
+    terminal = lev.terminal("dash", env={"LEVIATH_DASHBOARD_LOG_PATH": "dash.log"})
     terminal.expect("No runs yet")
     terminal.type("q")
     terminal.finish()
-    assert lev.json("ps")["runs"] == []
+    assert lev.json("ps")["runs"] == [] and (lev.work / "dash.log").exists()

@@ -32,6 +32,14 @@ async def test_the_shortest_run_is_told_whole_and_an_earlier_one_not_at_all(api,
     ]
 
 
+async def test_a_call_that_changes_nothing_is_told_of_before_it_ends(api, runs):
+    runs.agent(stage(tools=["ask_user_text"]))
+    async with api.socket() as socket:
+        await api.spawn(ASK)
+        seen = await frames(socket, "interaction_needed")
+    assert of(seen, "tool_call_started", "tool") == ["ask_user_text"] and not of(seen, "tool_call_finished", "tool")
+
+
 async def test_a_failure_carries_its_error(api):
     async with api.socket() as socket:
         await api.spawn(fails(400, "NO-GOOD"))

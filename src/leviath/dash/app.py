@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -25,6 +26,8 @@ from leviath.terminal import harmless
 POLL_SECS = 1
 SILENCE_SECS = 3
 AWAY = "The daemon is not answering, so this may be out of date. `lev daemon start` starts it."
+
+log = logging.getLogger("leviath")
 
 
 class Dashboard(App[None]):
@@ -115,6 +118,7 @@ class Dashboard(App[None]):
         return listing(self.home, self.config.current(), self.environ, Path(self.cwd))
 
     def tell(self, news: str) -> None:
+        log.info("%s", news)
         self.notify(harmless(news), markup=False)
 
     @contextmanager
@@ -123,6 +127,7 @@ class Dashboard(App[None]):
         try:
             yield
         except (LeviathError, OSError) as refusal:
+            log.info("refused: %s", refusal)
             self.notify(harmless(str(refusal)), severity="error", timeout=10, markup=False)
 
     def attempt(self, work: Awaitable[None]) -> None:

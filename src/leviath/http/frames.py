@@ -25,11 +25,14 @@ class Teller:
     def __init__(self, state: State) -> None:
         self.state, self._narrator, self._lines = state, Narrator(state.id), 0
         self._status: Json = {}
+        self._begun: set[int] = set()  # the calls of the latest reply whose start has been told
 
     def frames(self, event: e.Event) -> list[Json]:
         left = self._narrator.stage
         fold.apply(self.state, event)
-        told = [*self._log(event), *self._news(event, left)]
+        if isinstance(event, e.Replied):
+            self._begun.clear()
+        told = [*self._log(event), *self._news(event, left), *self._next_call()]
         if self.state.visits and (status := _status(self.state)) != self._status:
             self._status = status
             told.insert(len(told) - isinstance(event, e.Finished | e.Asked), ("agent_status", status))
@@ -42,6 +45,21 @@ class Teller:
                 "log",
                 {"line": line.text, "number": self._lines, "kind": line.kind, "stage": line.stage, "at": line.at},
             )
+
+    def _begin(self, index: int) -> Iterator[tuple[str, Json]]:
+        if index not in self._begun:
+            self._begun.add(index)
+            yield "tool_call_started", _call(self.state, index)
+
+    def _next_call(self) -> Iterator[tuple[str, Json]]:
+        """Only a call that can change the world is journaled beforehand. Any other starts when its turn comes."""
+        if not (batch := self.state.batch):
+            return
+        for index, call in enumerate(batch.message.calls):
+            if index not in batch.finished:
+                tool = self.state.visit.plan.tools.get(call.name)
+                yield from self._begin(index) if tool and not tool.changes_world else ()
+                return
 
     def _news(self, event: e.Event, left: str) -> Iterator[tuple[str, Json]]:
         state = self.state
@@ -58,10 +76,9 @@ class Teller:
             case e.StageEntered(stage) if left:
                 yield "stage_transition", {"from": left, "to": stage, "iteration": state.iterations}
             case e.ToolStarted(index):
-                yield "tool_call_started", _call(state, index)
+                yield from self._begin(index)
             case e.ToolFinished(index, tool, text) if state.batch:
-                if index not in state.batch.started:  # only a call that can change the world is journaled beforehand
-                    yield "tool_call_started", _call(state, index)
+                yield from self._begin(index)
                 ending = {"ok": not ToolResult("", tool, text).failed, "summary": text[:SUMMARY_CHARS]}
                 yield "tool_call_finished", _call(state, index) | ending
             case e.SpendPassed(threshold, total_usd):

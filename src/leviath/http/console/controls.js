@@ -49,10 +49,10 @@ async function resume(run) {
   dialog("Raise the spend cap", "Resume", send, field("New cap, USD", capInput(true)));
 }
 
-// A run that waits on its children keeps that status when it is paused, so only theirs can tell.
+// Resuming a run resumes any paused run below it too.
 const hasPause = (node) => node.status === "paused" || node.children.some(hasPause);
 const canResume = (run, tree) =>
-  ["paused", "cancelled"].includes(run.status) || (isLive(run) && tree && hasPause(tree));
+  run.paused || run.status === "cancelled" || (isLive(run) && tree && hasPause(tree));
 
 const CONTROLS = [
   ["Pause", "pause", (run) => statusOf(run).tone === "live", (run) => post(agent(run.run_id, "pause"))],

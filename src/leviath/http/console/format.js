@@ -38,6 +38,7 @@ export const runLink = (id, tab = "") => `#/runs/${encodeURIComponent(id)}${tab 
 
 export function statusOf(run) {
   const awaitsChildren = run.status === "waiting_input" && run.waiting_on?.outstanding !== undefined;
-  const [label, tone] = awaitsChildren ? ["Waiting on children", "live"] : STATUSES[run.status];
+  const whileAwaiting = run.paused ? STATUSES.paused : ["Waiting on children", "live"];
+  const [label, tone] = awaitsChildren ? whileAwaiting : STATUSES[run.status];
   return { label, tone };
 }
