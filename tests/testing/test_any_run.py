@@ -103,6 +103,20 @@ async def check(runs, replies, hooked):
     )
 
 
+async def test_a_run_that_was_capped_aborted_and_resumed_is_saved_as_one_that_never_stopped(runs):
+    point = {"name": "review", "prompt": "Good?", "style": "confirm"}
+    blueprint = runs.agent(stage(mode="interactive_points", interaction_points=[point]), max_cost_usd=1e-6)
+    run = await runs.spawn("The plan.")
+    await runs.wait("paused")
+    for answer, status in (("no", "cancelled"), ("yes", "complete")):
+        await runs.runtime.resume(run, max_cost_usd=5)
+        await runs.answer(answer)
+        await runs.wait(status)
+    with closing(History(runs.home)) as history:
+        case = recording.case_of(history, run)
+    assert case.answers == ("yes",) and await whole_run.problems(case, blueprint / "agent.leviath", [], False) == []
+
+
 @settings(max_examples=12, deadline=None, derandomize=True, database=None)
 @given(st.lists(REPLIES, min_size=2, max_size=7), st.booleans())
 def test_any_run_replays_and_forks_to_the_same_end(replies, hooked):

@@ -46,6 +46,7 @@ class Case(Struct, frozen=True, omit_defaults=True):
     model: str | None = None
     max_tokens: Annotated[int, Meta(gt=0)] | None = None
     yolo: bool = False
+    max_cost_usd: Annotated[float, Meta(gt=0)] | None = None
     output: OutputRequest | None = None
     nudge: Nudge | None = None  # this and the next are config.toml's
     default_max_iterations: Count | None = None

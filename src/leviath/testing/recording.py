@@ -44,6 +44,7 @@ def case_of(history: History, run_id: str) -> cases.Case:
         input=launch.task,
         model=launch.model_override,
         yolo=not sources.asks_checkpoints,
+        max_cost_usd=state.max_cost_usd if state.plan.blueprint.agent.max_cost_usd else None,
         output=output if output and _fits_toml(to_builtins(output)) else None,
         nudge=None if sources.nudge == Nudge() else sources.nudge,
         default_max_iterations=None if cap == Limits().default_max_iterations else cap,
@@ -119,11 +120,14 @@ def _fits_toml(value: object, room: int = MAX_DEPTH // 2) -> bool:
 
 def _answers(events: list[e.Event]) -> Iterator[str]:
     asked = None
-    for event in events:
+    kept = [event for event in events if not isinstance(event, e.Said)]
+    for at, event in enumerate(kept):
         if isinstance(event, e.Asked):
             asked = None if event.server else event.question
         elif isinstance(event, e.Answered) and asked and asked.kind != "tool_approval" and not asked.is_gate:
-            yield _words(asked, event.answer)
+            # Resuming takes back the answer that aborted a run, and its checkpoint asks again.
+            is_undone = "-point-" in asked.id and [*map(type, kept[at + 1 : at + 3])] == [e.Finished, e.Resumed]
+            yield from () if is_undone else [_words(asked, event.answer)]
 
 
 def _words(question: Question, answer: Answer) -> str:
