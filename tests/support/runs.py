@@ -21,6 +21,7 @@ import pytest
 from msgspec import to_builtins
 from support.model import MODEL, ModelServer, fails
 
+from leviath.config.cluster import cluster_of
 from leviath.context.messages import ResultsMessage
 from leviath.paths import Home
 from leviath.runs import events as e
@@ -226,6 +227,42 @@ class Runs:
                 assert replayed.events == {run: list(history.events(run)) for run in replayed.events}
 
 
+class ClusterRuns(Runs):
+    """The same on a cluster of two workers. They share the config, and have no agent but what comes with a run."""
+
+    def __init__(self, root, servers):
+        self.table = servers.fresh()
+        super().__init__(root)
+
+    def configure(self, **sections):
+        super().configure(**sections | {"tables": sections.get("tables", "") + "\n" + table("cluster", **self.table)})
+
+    async def start(self, workers=2, **options):
+        from leviath.cluster.front import Front
+
+        self.runtime = await Front(self.home, cluster_of(self.home), environ=self.env, **options).__aenter__()
+        self.workers = {}
+        for number in range(workers):
+            await self.start_worker(f"worker-{number}")
+
+    async def start_worker(self, name, queue=None, config=None, max_runs=100):
+        from leviath.cluster.worker import working
+
+        home = self.home._replace(directory=self.root / name, config_override=config or self.home.config_file)
+        serving = working(home, self.env, cluster_of(self.home), [queue or self.table["queue"]], max_runs)
+        worker = await serving.__aenter__()
+        worker.call_grace_secs = 0
+        self.workers[name] = serving
+        return worker
+
+    async def stop_workers(self, *names):
+        await asyncio.gather(*(self.workers.pop(name).__aexit__(None, None, None) for name in names or [*self.workers]))
+
+    async def stop(self):
+        await self.stop_workers()
+        await super().stop()
+
+
 def _squeezed(texts):
     return "".join("".join(texts).split())
 
@@ -237,8 +274,9 @@ def _words(prompt):
 
 
 @pytest.fixture
-async def runs(tmp_path):
-    harness = Runs(tmp_path)
+async def runs(request, tmp_path):
+    is_on_cluster = getattr(request, "param", None) == "cluster"
+    harness = ClusterRuns(tmp_path, request.getfixturevalue("servers")) if is_on_cluster else Runs(tmp_path)
     with harness.model:
         await harness.start()
         yield harness

@@ -21,7 +21,7 @@ COMMANDS = (
     *("approvals", "yolo", "policy"),
     *("result", "stages", "timeline", "context", "blobs"),
     *("fork", "replay", "diff", "test", "rm", "prune"),
-    *("create", "validate", "tools", "schema", "daemon", "serve", "ui"),
+    *("create", "validate", "tools", "schema", "daemon", "worker", "serve", "ui"),
     "cluster",
     *("pack", "add", "remove", "list", "deps", "mcp", "mime"),
     *("setup", "doctor", "models", "providers", "auth", "rage", "completion", "update"),

@@ -23,7 +23,7 @@ def command(run_id: str, force: bool) -> None:
     else:
         import asyncio
 
-        from leviath.runs.runtime import cancel_on_disk
+        from leviath.daemon.hosts import cancel_without_daemon
 
-        status = asyncio.run(cancel_on_disk(reach.home(), os.environ, run_id, force=force))
+        status = asyncio.run(cancel_without_daemon(reach.home(), os.environ, run_id, force=force))
     say(f"already finished: {status}" if status in ("complete", "complete_interactive", "error") else "cancelled")

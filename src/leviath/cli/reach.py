@@ -51,10 +51,10 @@ def call_anyway(method: str, /, **arguments: object) -> Any:
             return daemon.receive(None)["result"]  # it takes as long as there is work
     import asyncio
 
-    from leviath.runs.runtime import Runtime
+    from leviath.daemon.hosts import runtime_of
 
     async def here() -> Any:
-        async with Runtime(home()) as runtime:
+        async with runtime_of(home(), os.environ) as runtime:
             return await getattr(runtime, method)(**arguments)
 
     return asyncio.run(here())

@@ -19,7 +19,7 @@ from leviath.errors import LeviathError
 from leviath.setup.workdirs import too_wide
 
 # Leviath 0.6 lacks these flags, so a blueprint may have an input of the same name, which then wins.
-YIELDING_FLAGS = ("--wait", "--max-cost")
+YIELDING_FLAGS = ("--wait", "--max-cost", "--queue")
 EDITOR_TEMPLATE = "\n# Write the task above. Lines that start with # are dropped, and an empty task starts nothing.\n"
 
 
@@ -59,6 +59,7 @@ def _describe(daemon: Connection, path: str) -> Any:
 @click.option("--wait", is_flag=True, help="Follow the run, ask its questions here and print its answer.")
 @click.option("-m", "--model", metavar="[PROVIDER/]MODEL", help="Use this model in every stage.")
 @click.option("--workdir", default=".", metavar="DIR", help="Where tools work. Default: the current directory.")
+@click.option("--queue", metavar="NAME", help="On a cluster: run it on the workers of this queue.")
 @click.option("--yolo", is_flag=True, help="Run unattended. --yolo=PROFILE takes a profile from yolo.toml.")
 @click.option("--allow", multiple=True, metavar="TOOL", help="Approve this tool beforehand. Repeatable.")
 @click.option("--max-cost", type=float, metavar="USD", help="Pause once the run and its sub-agents have spent this.")
@@ -111,7 +112,9 @@ def _request(
     **as_given: Any,
 ) -> dict[str, Any]:
     """A `SpawnRequest`, as JSON."""
-    if not os.path.isdir(workdir := os.path.expanduser(workdir)):
+    if (
+        not os.path.isdir(workdir := os.path.expanduser(workdir)) and as_given["queue"] is None
+    ):  # its workers may have it
         raise LeviathError(f"--workdir: {workdir} is not a directory; create it, or choose another")
     schema = None if output_schema is None else _schema(output_schema)
     output = {"format": output_format, "instructions": output_instructions, "schema": schema}

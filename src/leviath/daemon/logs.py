@@ -22,8 +22,9 @@ class _PrivateFile(RotatingFileHandler):
         return open(descriptor, "a", encoding="utf-8", errors="backslashreplace")
 
 
-def to_stderr() -> None:
-    _attach(logging.StreamHandler(), logging.DEBUG)
+def to_stderr(level: int = logging.DEBUG) -> None:
+    if not any(type(handler) is logging.StreamHandler for handler in logging.getLogger().handlers):
+        _attach(logging.StreamHandler(), level)
 
 
 def to_file(path: Path) -> RotatingFileHandler:

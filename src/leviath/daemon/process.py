@@ -1,4 +1,4 @@
-"""The daemon's process, from taking the lock to the signal that ends it."""
+"""The daemon's process and a worker's, from their start to the signal that ends them."""
 
 from __future__ import annotations
 
@@ -11,15 +11,18 @@ import os
 import resource
 import signal
 import socket
+from collections.abc import Sequence
 
 import uvloop
 
-from leviath.config.model import PROVIDER_VARIABLES
+from leviath.config.cluster import cluster_of
+from leviath.config.model import PROVIDER_VARIABLES, Cluster
 from leviath.daemon import lock, logs, webhooks
+from leviath.daemon.hosts import runtime_of
 from leviath.daemon.server import listening, serving
 from leviath.daemon.wire import Greeting, build
+from leviath.errors import LeviathError
 from leviath.paths import Home
-from leviath.runs.runtime import Runtime
 
 OPEN_FILES = (65536, 10240)  # each live run holds a connection; macOS may refuse more than the second
 GC_THRESHOLDS = (20_000, 20, 50)  # the defaults would walk every live run's history several times a second
@@ -38,10 +41,30 @@ def run(home: Home, socket_path: str | None) -> None:
         uvloop.run(_serve(home, listener, locked_file))
 
 
+def run_worker(home: Home, queues: Sequence[str], max_runs: int) -> None:
+    if (cluster := cluster_of(home)) is None:
+        raise LeviathError(f"{home.config_file} has no [cluster] table: add one, or try `lev cluster up`")
+    _raise_open_file_limit()
+    _share_one_heap()
+    uvloop.run(_work(home, cluster, queues or [cluster.queue], max_runs))
+
+
+async def _work(home: Home, cluster: Cluster, queues: Sequence[str], max_runs: int) -> None:
+    from leviath.cluster.worker import working
+
+    stopping = _stop_request()
+    logs.to_stderr(logging.INFO)
+    async with working(home, os.environ, cluster, queues, max_runs) as worker:
+        worker.engine.providers.relist(worker.engine.config)
+        _calm_the_collector()
+        worker.ended.add_done_callback(lambda _: stopping.set())
+        log.info("worker started as process %d, on the queue %s", os.getpid(), ", ".join(queues))
+        await stopping.wait()
+        log.info("worker stopping: handing over %d runs", len(worker.engine.visits))
+
+
 async def _serve(home: Home, listener: socket.socket, locked_file: int) -> None:
-    stopping = asyncio.Event()
-    for request in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(request, stopping.set)
+    stopping = _stop_request()
     log_file = logs.to_file(home.log)
     greeting = Greeting(
         pid=os.getpid(),
@@ -49,20 +72,43 @@ async def _serve(home: Home, listener: socket.socket, locked_file: int) -> None:
         root=os.fspath(home.directory),
         unset_keys=[key for key, _ in PROVIDER_VARIABLES.values() if not os.environ.get(key)],
     )
-    async with Runtime(home) as runtime:
-        log_file.maxBytes = runtime.config.current().observability.log_file_max_bytes
+    async with runtime_of(home, os.environ) as runtime:
+        config = runtime.config.current()
+        log_file.maxBytes = config.observability.log_file_max_bytes
         runtime.relist_models()
-        gc.freeze()
-        gc.set_threshold(*GC_THRESHOLDS)
+        _calm_the_collector()
         await runtime.recover()
-        deliveries = webhooks.delivering(home, os.environ, runtime.config)
-        async with deliveries as runtime.before_deleting, serving(runtime, listener, greeting):
+
+        def is_outdated() -> bool:
+            if is_moved := runtime.config.current().cluster != config.cluster:
+                log.info("[cluster] has changed, so the runs are elsewhere")
+                stopping.set()
+            return is_moved
+
+        deliveries = (
+            contextlib.nullcontext(runtime.before_deleting)  # workers deliver them
+            if config.cluster
+            else webhooks.delivering(home, os.environ, runtime.config)
+        )
+        async with deliveries as runtime.before_deleting, serving(runtime, listener, greeting, is_outdated):
             log.info("daemon %s started as process %d", greeting["build"], greeting["pid"])
-            while not stopping.is_set() and os.fstat(locked_file).st_nlink:
+            while not (stopping.is_set() or is_outdated()) and os.fstat(locked_file).st_nlink:
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(stopping.wait(), CHECK_SECS)
                 await runtime.recover()  # another process may have died with runs of its own
             log.info("daemon stopping" if stopping.is_set() else "daemon stopping: its data root was deleted")
+
+
+def _stop_request() -> asyncio.Event:
+    stopping = asyncio.Event()
+    for request in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(request, stopping.set)
+    return stopping
+
+
+def _calm_the_collector() -> None:
+    gc.freeze()
+    gc.set_threshold(*GC_THRESHOLDS)
 
 
 def _raise_open_file_limit() -> None:

@@ -9,7 +9,7 @@ import logging
 import os
 import socket
 import stat
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
 from typing import Any
 
 import msgspec
@@ -61,14 +61,19 @@ def _remove_leftover(path: str) -> None:
 
 
 @contextlib.asynccontextmanager
-async def serving(host: Host, listener: socket.socket, greeting: Greeting) -> AsyncIterator[None]:
+async def serving(
+    host: Host, listener: socket.socket, greeting: Greeting, is_outdated: Callable[[], bool] = bool
+) -> AsyncIterator[None]:
+    """A daemon that is outdated hangs up on new callers, who then start another."""
     methods = Methods(host)
     clients: set[asyncio.Task[None]] = set()
 
     def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        if is_outdated():
+            return writer.close()
         task = asyncio.create_task(_Client(reader, writer, methods).serve(greeting))
         clients.add(task)
-        task.add_done_callback(clients.discard)
+        return task.add_done_callback(clients.discard)
 
     server = await asyncio.start_server(accept, sock=listener, limit=MAX_REQUEST_BYTES, backlog=socket.SOMAXCONN)
     try:

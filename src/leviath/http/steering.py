@@ -8,13 +8,13 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 from yarl import URL
 
-from leviath.daemon import webhooks
 from leviath.errors import LeviathError
 from leviath.http import blueprints
 from leviath.http.binding import check_part_size
 from leviath.http.call import Call, Json, Refusal, Whole, inside, refused_as
 from leviath.http.reading import question
 from leviath.mime.parts import Delivery
+from leviath.runs import webhook
 from leviath.runs.records import Answer, Attachment, OutputRequest, SpawnRequest, Started, Status
 
 Dollars = Annotated[float, Meta(gt=0)]
@@ -42,6 +42,7 @@ class Spawn(Struct):
     no_seed_commands: bool = False
     capture_model_input: bool = False
     workdir: str | None = None
+    queue: str | None = None
     regions: dict[str, str] = {}
     metadata: dict[str, str] = {}
     callback_url: str | None = None
@@ -108,6 +109,7 @@ async def spawn(call: Call, body: Spawn) -> Begun:
         attachments=_attachments(call, workdir, body.parts),
         callback_url=body.callback_url,
         callback_secret=body.callback_secret,
+        queue=body.queue,
     )
     return _begun(await call.host.spawn(request))
 
@@ -192,7 +194,7 @@ def _check_attended(call: Call, is_unattended: bool) -> None:
 
 async def _check_callback(call: Call, url: str) -> None:
     try:
-        await webhooks.outbound(call.config, call.environ).addresses(URL(url))
+        await webhook.outbound(call.config, call.environ).addresses(URL(url))
     except ValueError:
         raise LeviathError("`callback_url` is not a URL") from None
     except LeviathError as error:

@@ -133,9 +133,12 @@ class Runtime:
             spawning.check_cap(max_cost_usd)
         engine.read_config()
         await engine.journal.sync()
-        started = await forking.fork(engine, self._resolve(run_id), at, model, blueprint, message, max_cost_usd)
+        started = await self._fork(forking.Wanted(self._resolve(run_id), at, model, blueprint, message, max_cost_usd))
         await engine.exporter.flush()
         return started
+
+    async def _fork(self, wanted: forking.Wanted) -> Started:
+        return await forking.fork(self._engine, wanted)
 
     async def recover(self) -> None:
         """Take up every unfinished run whose owner is dead, and bring run directories up to date."""

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct, structs
 
+from leviath.blueprint.load import Loaded
 from leviath.blueprint.locate import BUNDLED, locate
 from leviath.blueprint.model import Blueprint
 from leviath.blueprint.seeds import CommandSeed
@@ -57,10 +58,7 @@ async def spawn_root(
     config = engine.read_config()
     workdir = os.path.abspath(os.path.join(request.cwd, request.workdir))
     _check(request, workdir)
-    if request.blueprint_text is None:
-        loaded = engine.blueprints.load(locate(request.agent, cwd=Path(request.cwd), search=engine.agent_folders))
-    else:
-        loaded = engine.blueprints.load(engine.home.inline_blueprint, request.blueprint_text)
+    loaded = blueprint_of(engine, request)
     if loaded.blueprint.accepts_task and not (request.task.strip() or request.inputs or request.attachments or offers):
         raise LeviathError("this agent needs a task, and none was given")
     agent, run_id = loaded.blueprint.agent, run_id or new_id(loaded.path)
@@ -92,6 +90,12 @@ async def spawn_root(
     broken_config = [f"{engine.config_file.error}\nThe last good config is in use."] if engine.config_file.error else []
     warnings = (*broken_config, *config.warnings, *ready.warnings, *cuts)
     return Started(run_id, plan.sources.path, workdir, launch.yolo, warnings)
+
+
+def blueprint_of(engine: Engine, request: SpawnRequest) -> Loaded:
+    if request.blueprint_text is not None:
+        return engine.blueprints.load(engine.home.inline_blueprint, request.blueprint_text)
+    return engine.blueprints.load(locate(request.agent, cwd=Path(request.cwd), search=engine.agent_folders))
 
 
 def check_workdir(workdir: str) -> None:

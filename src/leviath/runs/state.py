@@ -106,6 +106,14 @@ class Visit(Struct):
         return 0 < self.plan.max_iterations <= self.iterations - self.uncapped_iterations
 
 
+def no_flags(no_output_tools: bool = False) -> Flags:
+    return Flags(
+        modified_files=[], modified_file_count=0, produced_output=False, no_output_tools=no_output_tools,
+        empty_output=False, output_forced=0, gates_forced=0, max_iterations_hit=0, splits_degraded=0,
+        required_regions_abandoned=[], searches_run=0, searches_empty=0, workspace_lost=False,
+    )  # fmt: skip
+
+
 class State(Struct, eq=False, kw_only=True):
     id: str
     launch: e.Launch
@@ -145,6 +153,7 @@ class State(Struct, eq=False, kw_only=True):
     questions: int = 0
     written: int = 0
     iterations_at_resume: int = 0
+    is_just_resumed: bool = False  # no model has been paid since
     silent_visits: int = 0  # visits in a row in which no model replied
     cached_prefix: int = 0  # tokens that the provider should have in its cache
     repetition: Repetition = field(default_factory=Repetition)
@@ -157,11 +166,7 @@ class State(Struct, eq=False, kw_only=True):
         """The state that a journal's first event is applied to."""
         launch, window = spawned.launch, Window(plan.layouts)
         window.expose(launch.taint)
-        flags = Flags(
-            modified_files=[], modified_file_count=0, produced_output=False, no_output_tools=not plan.can_modify,
-            empty_output=False, output_forced=0, gates_forced=0, max_iterations_hit=0, splits_degraded=0,
-            required_regions_abandoned=[], searches_run=0, searches_empty=0, workspace_lost=False,
-        )  # fmt: skip
+        flags = no_flags(no_output_tools=not plan.can_modify)
         return cls(
             id=spawned.run_id, launch=launch, plan=plan, window=window, flags=flags, max_cost_usd=launch.max_cost_usd
         )

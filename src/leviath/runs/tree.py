@@ -91,7 +91,7 @@ class Tree:
 
     def reserve(self, run_id: str, kind: CallKind, usd: float) -> Member | None:
         """Count a call as in flight, or return the run whose cap it would pass."""
-        self.release(run_id, kind)  # a retry takes the place of the try before it
+        self._unreserve(run_id, kind)  # a retry takes the place of the try before it
         capped = [(member, member.max_cost_usd) for member in self.lineage(run_id) if member.max_cost_usd is not None]
         for member, cap in capped:
             if member.spent_usd + member.reserved_usd + usd > cap:
@@ -101,6 +101,10 @@ class Tree:
         return None
 
     def release(self, run_id: str, kind: CallKind) -> None:
+        """The call is over, and charged if it is to be."""
+        self._unreserve(run_id, kind)
+
+    def _unreserve(self, run_id: str, kind: CallKind) -> None:
         if usd := self._reserved.pop((run_id, kind), 0.0):
             self._move(run_id, -usd)
 

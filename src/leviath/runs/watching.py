@@ -21,7 +21,7 @@ from leviath.store.journal import Pen
 ROWS_A_READ = 64
 PASSING_KEPT = 256
 GATHER_SECS = 0.02
-POLL_SECS = 1  # the commits of another process are not announced
+POLL_SECS = 1  # SQLite does not announce the commits of another process
 EXPECTED_SECS = 5
 _Passing = deque[Delta | Preparing]
 
@@ -42,8 +42,11 @@ class Watchers:
 
     def committed(self, pens: list[Pen]) -> None:
         for root in {pen.root for pen in pens} & self._by_root.keys():
-            for signal in self._by_root[root]:
-                signal.set()
+            self.changed(root)
+
+    def changed(self, root: str) -> None:
+        for signal in self._by_root.get(root, ()):
+            signal.set()
 
     def streaming(self, state: State) -> Callable[[str], None]:
         """What to call with each piece of one reply."""

@@ -132,7 +132,8 @@ class Postgres(Database):
 
     def workers(self) -> list[Worker]:
         """Those that are connected now."""
-        query = f"""select host, pid, array_to_string(queues, ','), (select count(*) from runs where held and owner = name)
+        query = f"""select host, pid, array_to_string(queues, ','),
+            (select count(*) from runs where held and owner = name)
             from writers where queues != '{{}}' and name in {ALIVE} order by host, pid"""
         return [Worker(*row) for row in self.query(query)]
 

@@ -19,7 +19,7 @@ from msgspec import Struct, field, json, structs
 
 from leviath.errors import LeviathError
 from leviath.store.database import HASH
-from leviath.store.journal import Group, Journal, OnFenced, Pen
+from leviath.store.journal import Group, Journal, OnCommit, OnFenced, Pen
 from leviath.store.postgres import ALIVE, PATIENCE_SECS, RETRY_SECS, Postgres, settings_of
 
 COMMITS = "leviath"  # the channel on which each commit names the trees that it changed
@@ -77,19 +77,17 @@ class _Listed(Struct):
 
 
 class PostgresJournal(Journal):
-    """`on_mail` is given the runs, with their queues, that have new mail and nobody to read it."""
-
     stored: Postgres
 
-    def __init__(
-        self, url: str, queues: Sequence[str], on_fenced: OnFenced, on_mail: Callable[[dict[str, str]], None]
-    ) -> None:
+    def __init__(self, url: str, on_commit: OnCommit, on_fenced: OnFenced, queues: Sequence[str] = ()) -> None:
+        """With `queues`, it is a worker's."""
         name = f"leviath-{os.getpid()}-{os.urandom(6).hex()}"
         # A worker has no way to undo half a step, so it waits for the database however long that takes.
         stored = Postgres(url, name, math.inf if queues else PATIENCE_SECS)
         self._writer = Postgres(url, name, math.inf)
-        super().__init__(stored, name, lambda _: self._after_commit(), on_fenced)
-        self._on_mail, self._unattended, self._serial = on_mail, dict[str, str](), 0
+        super().__init__(stored, name, on_commit, on_fenced)
+        self.unattended: dict[str, str] = {}  # the runs that the last commit left mail for, and nobody holds: to queues
+        self._serial = 0
         stored.query(f"delete from writers where seen_at < now() - interval '7 days' and name not in {ALIVE}")
         stored.query(
             "insert into writers (name, host, pid, queues) values (?, ?, ?, ?) on conflict do nothing",
@@ -152,9 +150,6 @@ class PostgresJournal(Journal):
             self._writer.query("delete from writers where name = ?", (self.owner,))
         self._writer.close()
 
-    def _after_commit(self) -> None:
-        self._on_mail(self._unattended)
-
     def _to_sum_up(self, group: Group) -> Iterable[Pen]:
         """Other machines know a run only by its record, so every append renews that."""
         return {**group.news, **group.lines}
@@ -192,7 +187,7 @@ class PostgresJournal(Journal):
                 [*group.blobs.values()] or None,
             ),
         )
-        self._unattended = outcome["ring"]
+        self.unattended = outcome["ring"]
         return [pens[place - 1] for place in outcome["void"]]
 
 
