@@ -9,6 +9,11 @@ class LeviathError(Exception):
     """A refusal whose message names the cause and the remedy. Fronts print it without a traceback."""
 
 
+def install_extra(name: str) -> str:
+    """The remedy for a missing extra. It names a path, because a package index may hold another project's `leviath`."""
+    return f"in leviath's checkout, run `pip install '.[{name}]'` or `uv tool install '.[{name}]'`"
+
+
 def nearest(name: str, valid: Iterable[str]) -> str | None:
     """The valid name that `name` is most likely a misspelling of."""
     from difflib import get_close_matches

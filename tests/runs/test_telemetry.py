@@ -180,7 +180,7 @@ async def test_without_the_extra_a_run_works_and_says_what_to_install(runs, coll
     monkeypatch.setitem(sys.modules, "leviath.runs.telemetry.reader", None)
     collector.turn_on()
     await runs.run("Done.")
-    assert "leviath[telemetry]" in runs.started.warnings[-1]
+    assert "pip install '.[telemetry]'" in runs.started.warnings[-1]
 
 
 async def test_a_summary_is_a_compaction_span(runs, collector):

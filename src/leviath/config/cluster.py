@@ -5,7 +5,7 @@ from __future__ import annotations
 from importlib.util import find_spec
 
 from leviath.config.model import Cluster
-from leviath.errors import LeviathError
+from leviath.errors import LeviathError, install_extra
 from leviath.paths import Home
 from leviath.tomlfile import TomlFile, read_text
 from leviath.tomlread import Report, convert
@@ -34,4 +34,4 @@ def cluster_of(home: Home) -> Cluster | None:
 
 def require_extra() -> None:
     if not (find_spec("temporalio") and find_spec("psycopg")):
-        raise LeviathError("a cluster needs the `cluster` extra: in leviath's checkout, run `pip install '.[cluster]'`")
+        raise LeviathError(f"a cluster needs the `cluster` extra: {install_extra('cluster')}")

@@ -122,4 +122,4 @@ async def test_a_file_that_is_no_model_is_refused(engine, tmp_path):
 def test_without_the_extra_the_error_gives_the_install_command(tmp_path):
     hidden = "import sys; sys.modules.update(dict.fromkeys(['xllamacpp', 'numpy', 'huggingface_hub', 'gguf']))"
     done = subprocess.run([sys.executable, "-c", hidden + OWNER, tmp_path, "default"], capture_output=True, text=True)
-    assert "pip install 'leviath[local]'" in done.stderr.splitlines()[-1]
+    assert "pip install '.[local]'" in done.stderr.splitlines()[-1]

@@ -13,11 +13,11 @@ from subprocess import PIPE
 
 import msgspec
 
-from leviath.errors import LeviathError
+from leviath.errors import LeviathError, install_extra
 from leviath.providers.local.progress import Report
 from leviath.providers.local.protocol import Failed, News, Order, Ready, Working, line
 
-NOT_INSTALLED = "The local model needs an extra that is not installed. Run: pip install 'leviath[local]'"
+NOT_INSTALLED = f"the local model needs the `local` extra: {install_extra('local')}. For a hosted one, run `lev setup`"
 # -P keeps the working directory, which an agent may write to, off the import path.
 CHILD = (sys.executable, "-P", "-m", "leviath.providers.local.child")
 STOP_SECS = 3

@@ -7,12 +7,13 @@ import logging
 from typing import TYPE_CHECKING
 
 from leviath.config.model import Observability
+from leviath.errors import install_extra
 from leviath.runs.engine import Engine
 
 if TYPE_CHECKING:
     from leviath.runs.telemetry.reader import Reader
 
-INSTALL = "install 'leviath[telemetry]'"
+INSTALL = install_extra("telemetry")
 
 
 class Switch:
