@@ -28,7 +28,7 @@ services:
       PGPASSWORD: *password
       ANTHROPIC_API_KEY:  # provider keys go to the workers alone
       OPENAI_API_KEY:
-    stop_grace_period: 1m  # time to hand its runs over
+    stop_grace_period: 90s  # time to hand its runs over
     deploy:
       replicas: 3
 

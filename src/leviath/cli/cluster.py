@@ -12,6 +12,7 @@ from leviath.cli import reach
 from leviath.cli.output import json_option, print_json, print_table, say, warn
 from leviath.config.cluster import cluster_of
 from leviath.daemon import lifecycle
+from leviath.errors import LeviathError
 from leviath.paths import Home
 from leviath.wording import counted
 
@@ -32,7 +33,10 @@ def up(workers: int | None) -> None:
 
     home = reach.home()
     workers = Trial(home, os.environ, lambda: lifecycle.stop(home)).up(workers)
-    lifecycle.start(home).close()
+    try:
+        lifecycle.start(home).close()
+    except LeviathError as error:  # the cluster is up all the same
+        warn(str(error))
     say(f"cluster up with {counted(workers, 'worker')}; its data and logs are in {home.trial}")
     if waiting := _unfinished_here(home):
         warn(f"{counted(waiting, 'unfinished run')} from before will be hidden and idle until `lev cluster down`")

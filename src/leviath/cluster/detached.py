@@ -18,7 +18,7 @@ from pathlib import Path
 from leviath.errors import LeviathError
 
 POLL_SECS = 0.02
-STOP_SECS = 30
+STOP_SECS = 90  # longer than a worker lets a tool go on
 
 
 class Detached:
@@ -71,6 +71,7 @@ class Detached:
         if pid := self.pid:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(pid, request)
+                os.killpg(pid, signal.SIGCONT)  # or one that is suspended would not hear it
 
     def wait(self) -> None:
         """Return when it has ended, by force if it takes too long."""

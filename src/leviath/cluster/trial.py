@@ -12,6 +12,7 @@ from leviath.cluster.detached import Detached
 from leviath.cluster.servers import Servers, comes_up, find_programs
 from leviath.config.cluster import require_extra
 from leviath.config.edit import edit_config, locked
+from leviath.config.file import read_settings
 from leviath.errors import LeviathError
 from leviath.paths import Home
 from leviath.tomlfile import TomlFile, read_text
@@ -32,6 +33,7 @@ class Trial:
         """Start what is not running, and return the number of workers. If it fails, it stops what it started."""
         require_extra()
         find_programs(self._environ)
+        read_settings(self._home, [])  # no worker would start on a broken config
         if self._table() is not None and not self._is_configured():
             raise LeviathError(
                 f"{self._home.config_file} already names a cluster: remove its [cluster] table, "
