@@ -39,6 +39,7 @@ def test_a_path_wins_over_a_name_and_the_first_directory_over_the_rest(tmp_path,
     ("given", "complaint"),
     [
         ("wirter", "did you mean 'writer'"),
+        ("image-to-model", "not supported"),
         ("./other", "does not exist"),
         ("..", "lev create"),
         ("x" * 999, "not found"),

@@ -90,9 +90,10 @@ async def test_the_request_has_the_documented_shape(asker, answers):
     call = '#{ name: "read", arguments: #{ n: 1 }, thought_signature: "SIGNED" }'
     body = f"#{{ content: to_json([state, request]), tool_calls: [{call}] }}"
     options = {"prompt": prompt, "parameters": {"temperature": 0.5, "top_k": 2}, "deliver": lambda _: b"PNG"}
-    extend(prompt, await answers(body, "team = 7", **options))
+    extend(prompt, await answers(body, 'team = 7\nheaders = { a = "b" }', **options))
     state, request = json.loads((await asker.ask(**options)).message.text)
     assert (state["api_key"], state["team"], request["tools"][0]["name"]) == (KEY, 7, "read")
+    assert state["headers"] == {"a": "b"}
     settings = [request[name] for name in ("model", "max_tokens", "temperature", "extra", "request_timeout_secs")]
     assert settings == [MODEL, 1000, 0.5, {"top_k": 2}, 900]
     assert [block["cache_hint"] for block in request["system"]] == ["Always", "UntilChanged"]
@@ -176,10 +177,11 @@ async def test_a_script_needs_no_table_and_is_read_again_when_it_changes(asker):
 
 async def test_annotations_and_the_list_describe_its_models(asker, install):
     about = "// @max_context_tokens 5000\n// @default_model small\n// @input_types image/*\n"
-    listed = 'fn list_models(state) { [#{ id: "big", max_context_tokens: 9000 }] }'
+    listed = 'fn list_models(state) { [#{ id: "big", display_name: "Big", max_context_tokens: 9000 }] }'
     install(f"{about}// @mime_type x/acme family=model extensions=ac\n{IDLE}{listed}")
     (big,), (small,) = [(await asker.choose("", name)).stages["work"] for name in ("acme/big", "acme/")]
     assert (big.window, small.id, small.window, small.input_types) == (9000, "small", 5000, ("image/*",))
+    assert asker.providers.catalog(asker.config).listed("acme", "big").about.display_name == "Big"
     assert declared_types(asker.scripts.find(asker.config))["x/acme"].extensions == ("ac",)
     with pytest.raises(LeviathError, match="does not serve 'bug'"):
         await asker.choose("", "acme/bug")

@@ -10,6 +10,7 @@ MANIFEST = "agent.leviath"
 BUNDLED = Path(__file__).parent.parent / "agents"
 WEB_TOOLS = BUNDLED / "_tools"
 _WEB_AGENTS = ("data-analyst", "researcher", "deep-researcher", "wide-researcher")
+_MESHY_AGENTS = ("image-to-model", "text-to-image-to-model", "model-to-animated-model")
 
 
 def tools_of(directory: Path) -> Path:
@@ -40,6 +41,8 @@ def locate(name_or_path: str, *, cwd: Path, search: Sequence[Path]) -> Path:
         raise LeviathError(f"{MANIFEST} was not found in {path}; name an agent, or make one with `lev create`")
     if not is_name:
         raise LeviathError(f"agent not found: {path} does not exist")
+    if name_or_path in _MESHY_AGENTS:
+        raise LeviathError(f"'{name_or_path}' needs the meshy provider, which is not supported: try sprite-to-3d")
     nearby = [found.parent.name for found in installed([cwd])]
     suggestion = did_you_mean(name_or_path, [*by_name, *nearby])
     raise LeviathError(f"agent '{name_or_path}' not found{suggestion}; `lev list` shows the agents you can run")

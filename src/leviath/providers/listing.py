@@ -98,6 +98,11 @@ class _ScriptRow(Struct):
     id: str
     max_context_tokens: int | None = None
     max_output_tokens: int | None = None
+    display_name: Any = None
+
+    def facts(self) -> Facts:
+        about = About(_text(self.display_name))
+        return Facts(self.max_context_tokens or None, self.max_output_tokens or None, about=about)
 
 
 def fetch(route: Route, environ: Mapping[str, str]) -> dict[str, Facts] | None:
@@ -165,7 +170,7 @@ def _from_script(route: Route, environ: Mapping[str, str]) -> dict[str, Facts] |
         rows = msgspec.convert(route.script and route.script.list_models(opener(environ)), list[_ScriptRow] | None)
     except (LeviathError, msgspec.ValidationError) as error:
         raise LeviathError(route.scrub(str(error))) from None
-    return {row.id: Facts(row.max_context_tokens or None, row.max_output_tokens or None) for row in rows or ()} or None
+    return {row.id: row.facts() for row in rows or ()} or None
 
 
 def _from_bedrock(route: Route, environ: Mapping[str, str]) -> dict[str, Facts] | None:

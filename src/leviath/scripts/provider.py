@@ -37,7 +37,7 @@ class ProviderScript:
         self, path: Path, table: ModelProvider, config: Config, variable: Callable[[str, set[str]], str | None]
     ) -> None:
         self.path, self._config, self._variable = path, config, variable
-        given = {"api_key": table.api_key, "base_url": table.base_url}
+        given = {"api_key": table.api_key, "base_url": table.base_url, "headers": table.headers or None}
         # A script gets TOML's dates as text.
         self._settings = msgspec.to_builtins(table.options) | {name: it for name, it in given.items() if it is not None}
         self._source, self._unreadable = "", None
