@@ -282,7 +282,7 @@ class Engine:
         """Drop what `lev cancel --force` took, without waiting for an append to be refused."""
         since = self._looked_at - BUSY_SECS
         self._looked_at = time.time()
-        for run_id in self.journal.stored.finished_by_others(self.journal.owner, since):
+        for run_id in self.journal.stored.finished_by_others(self.journal.owner, since) if self.live else ():
             if run := self.live.get(run_id):
                 self._fenced(run.pen)
 
