@@ -72,6 +72,15 @@ def test_a_key_that_is_set_in_vain_is_named_with_the_reason(lev, here, words):
     assert "grok_enabled" not in said and here("list").stderr == ""
 
 
+@pytest.mark.parametrize("is_idle", [True, False])
+def test_so_is_one_that_needs_another(lev, here, is_idle):
+    security, sandbox = ("", "") if is_idle else ("shell_env = 'custom'", "kind = 'namespace'")
+    tables = f"[security]\nshell_env_withhold = ['A']\n{security}\n[sandbox]\nnetwork = false\n{sandbox}"
+    lev.configure(limits=f"wedge_timeout_secs = {int(is_idle)}", tables=tables)
+    said = here("validate", "../probe").stdout
+    assert [key in said for key in ("shell_env_withhold", "sandbox.network", "wedge_timeout_secs")] == [is_idle] * 3
+
+
 def test_a_bedrock_key_is_not_called_good_until_doctor_has_tried_it(lev, here, fresh):
     lev.env["BEDROCK_BASE_URL"] = lev.model.url
     lev.model.models, lev.model.script = {"global.anthropic.claude-sonnet-5": 200_000}, ["OK"]

@@ -15,10 +15,18 @@ _REASONS = {
     "shell_hint": "the hint is about Windows shells, which are not supported; the shell tool names its shell",
     "sandbox.keep_warm": "a container always lasts as long as its run, and no longer",
 }
+_NO_SANDBOX = "[sandbox] has no kind"
 
 
 def idle_keys(written: dict[str, Any]) -> dict[str, str]:
     """Those that a parsed file sets. One that it turns off asks for nothing."""
     tables = {f"{name}.": table for name, table in written.items() if isinstance(table, dict)} | {"": written}
     keys = [prefix + key for prefix, table in tables.items() for key, value in table.items() if value]
-    return {key: reason for pattern, reason in _REASONS.items() for key in matching(keys, pattern)}
+    idle = {key: reason for pattern, reason in _REASONS.items() for key in matching(keys, pattern)}
+    security, sandbox = tables.get("security.", {}), tables.get("sandbox.", {})
+    if security.get("shell_env_withhold") and security.get("shell_env") != "custom":
+        idle["security.shell_env_withhold"] = 'only shell_env = "custom" reads it'
+    if sandbox.get("kind", "none") == "none":
+        idle |= {key: _NO_SANDBOX for key in keys if key in ("sandbox.image", "sandbox.mounts")}
+        idle |= {"sandbox.network": _NO_SANDBOX} if sandbox.get("network") is False else {}
+    return idle
