@@ -110,11 +110,11 @@ class Exporter(Exports):
                 await self._round([run for run in runs[start : start + RUNS_A_ROUND] if run in self._due])
 
     async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()  # first, or one could begin a flush that finds the thread gone
         self._due |= dict.fromkeys(filter(self.is_behind, self._marks))
         with suppress(JournalError):
             await self.flush()
-        for task in self._tasks:
-            task.cancel()
         self._thread.shutdown()
 
     async def _keep_up(self) -> None:
