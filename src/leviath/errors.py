@@ -16,6 +16,8 @@ def install_extra(name: str) -> str:
 
 def nearest(name: str, valid: Iterable[str]) -> str | None:
     """The valid name that `name` is most likely a misspelling of."""
+    if len(name) > 1000:  # no slip of the hand, and comparing it would cost far more than its size
+        return None
     from difflib import get_close_matches
 
     by_lowercase = {option.lower(): option for option in valid}

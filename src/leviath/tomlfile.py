@@ -13,6 +13,7 @@ from typing import Any
 from leviath.errors import LeviathError
 
 MAX_BYTES = 4 * 1024 * 1024
+MAX_SCRIPT_BYTES = 1024 * 1024  # a syntax tree takes hundreds of times as much
 MAX_DEPTH = 64
 
 KeyPath = tuple[str | int, ...]
@@ -22,7 +23,6 @@ _STRING = (
     r'''"""(?:[^"\\]|\\.|"(?!""))*+"{0,5}|"(?:[^"\\\n]|\\.)*+"?''' + r"""|'''(?:[^']|'(?!''))*+'{0,5}|'[^'\n]*+'?"""
 )
 _TOKEN = rf"""(?s)\#[^\n]*|{_STRING}|[\[\]{{}}=,.\n]|[^\s\[\]{{}}=,.#"']+"""
-_TOO_BIG = f"it is larger than the limit of {MAX_BYTES >> 20} MiB"
 _TOO_DEEP = f"its tables and lists nest deeper than the limit of {MAX_DEPTH}"
 
 
@@ -37,13 +37,17 @@ def dotted(key: KeyPath) -> str:
     return "".join(parts).removeprefix(".")
 
 
-def read_text(path: Path) -> str:
+def too_big(most: int) -> str:
+    return f"it is larger than the limit of {most >> 20} MiB"
+
+
+def read_text(path: Path, most: int = MAX_BYTES) -> str:
     """The exact text of a file, with any byte order mark and line endings as they are."""
     try:
         with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-        if len(content) > MAX_BYTES:
-            raise LeviathError(_TOO_BIG)
+            content = file.read(most + 1)
+        if len(content) > most:
+            raise LeviathError(too_big(most))
         return content.decode()
     except OSError as error:
         raise LeviathError(f"it cannot be read: {error.strerror}") from None
@@ -52,13 +56,18 @@ def read_text(path: Path) -> str:
         raise LeviathError(f"line {line} is not UTF-8; save the file as UTF-8") from None
 
 
+def read_script(path: Path) -> str:
+    """The source in a Rhai or Python file, however its lines end."""
+    return re.sub(r"\r\n?", "\n", read_text(path, MAX_SCRIPT_BYTES).removeprefix("\ufeff"))
+
+
 class TomlFile:
     """Parses `text`, or raises a LeviathError that says what is wrong with "it"."""
 
     def __init__(self, text: str) -> None:
         self._text = text.removeprefix("\ufeff")
         if len(text) > MAX_BYTES:
-            raise LeviathError(_TOO_BIG)
+            raise LeviathError(too_big(MAX_BYTES))
         if _has_long_key(self._text):
             raise LeviathError(_TOO_DEEP)
         try:
@@ -67,7 +76,7 @@ class TomlFile:
             raise LeviathError(_TOO_DEEP) from None
         except ValueError as error:
             raise LeviathError(f"it is not valid TOML: {error}{_pasted(self._text, error)}") from None
-        if _depth(self.data) > MAX_DEPTH:
+        if depth_of(self.data) > MAX_DEPTH:
             raise LeviathError(_TOO_DEEP)
 
     def has(self, key: KeyPath) -> bool:
@@ -102,7 +111,7 @@ def _has_long_key(text: str) -> bool:
     return any(piece.count(".") >= MAX_DEPTH for piece in re.split(r"[=,\n]", bare))
 
 
-def _depth(table: dict[str, Any]) -> int:
+def depth_of(table: dict[str, Any]) -> int:
     level: list[Any] = [table]
     depth = 0
     while level := [

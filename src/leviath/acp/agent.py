@@ -19,6 +19,7 @@ from acp.task import MessageSender
 from leviath import __version__
 from leviath.acp import prompts
 from leviath.acp.session import Session
+from leviath.daemon.wire import MAX_REQUEST_BYTES
 from leviath.errors import LeviathError
 from leviath.runs.history import History
 from leviath.runs.host import Host
@@ -36,6 +37,13 @@ class _Lines(NdjsonTransport):
                 return await super().receive()
             except RecursionError:  # JSON that nests too deep would end the connection
                 await self.send({"jsonrpc": "2.0", "id": None, "error": RequestError.parse_error().to_error_obj()})
+
+    async def _read_line(self) -> bytes:
+        """The SDK's has no limit."""
+        try:
+            return await self._reader.readline()
+        except ValueError:
+            raise LeviathError(f"the editor sent a message of over {MAX_REQUEST_BYTES >> 20} MiB") from None
 
 
 class Leviath:

@@ -10,6 +10,7 @@ import click
 
 from leviath.cli import reach
 from leviath.cli.flags import split
+from leviath.daemon.wire import MAX_REQUEST_BYTES
 from leviath.errors import LeviathError
 
 
@@ -58,6 +59,6 @@ def command(agent: str | None, output_format: str | None, output_instructions: s
         return SpawnRequest(str(path), cwd, output=output, **as_given)
 
     async def serve() -> None:
-        await Leviath(Remote(home), reach.history(), request_in).serve(*await stdio_streams())
+        await Leviath(Remote(home), reach.history(), request_in).serve(*await stdio_streams(MAX_REQUEST_BYTES))
 
     asyncio.run(serve())

@@ -134,6 +134,7 @@ def _request(
 def _schema(value: str) -> object:
     try:
         schema = json.loads(read(value[1:], "--output-schema") if value.startswith("@") else value)
+        json.dumps(schema, allow_nan=False)  # `loads` takes NaN and Infinity, which JSON lacks
     except (ValueError, RecursionError) as error:
         raise LeviathError(f"--output-schema is not JSON ({error}): give a JSON Schema, or @FILE") from None
     if not isinstance(schema, dict):

@@ -7,14 +7,15 @@ from importlib.util import find_spec
 from leviath.config.model import Cluster
 from leviath.errors import LeviathError, install_extra
 from leviath.paths import Home
-from leviath.tomlfile import TomlFile, read_text
+from leviath.tomlfile import MAX_BYTES, TomlFile, read_text
 from leviath.tomlread import Report, convert
 
 
 def cluster_of(home: Home) -> Cluster | None:
     path = home.config_file
     try:
-        text = path.read_bytes()
+        with path.open("rb") as file:
+            text = file.read(MAX_BYTES)
     except OSError:
         return None
     if not any(line.lstrip(b"\xef\xbb\xbf[ \t\"'").startswith(b"cluster") for line in text.splitlines()):

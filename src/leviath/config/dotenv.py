@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from leviath.tomlfile import MAX_BYTES, too_big
+
 # Each of these could run a program, or send a key somewhere else.
 _REFUSED = """
     LEVIATH_* LD_* DYLD_* PATH SHELL EDITOR VISUAL BASH_ENV ENV PAGER MANPAGER LESSOPEN LESSCLOSE
@@ -23,10 +25,13 @@ def is_refused(name: str) -> bool:
     return any(fnmatchcase(name.upper(), pattern) for pattern in _REFUSED.split())
 
 
-def unset_variables(environ: Mapping[str, str]) -> dict[str, str]:
+def unset_variables(environ: Mapping[str, str], warnings: list[str]) -> dict[str, str]:
     """What `./.env` would add to the environment. Values are taken as written: `${NAME}` could copy a secret."""
     path = Path(".env")
     if "LEVIATH_SKIP_DOTENV" in environ or not path.is_file():
+        return {}
+    if path.stat().st_size > MAX_BYTES:
+        warnings.append(f"./.env is skipped: {too_big(MAX_BYTES)}")
         return {}
     from dotenv.parser import parse_stream
 

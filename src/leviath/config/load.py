@@ -60,7 +60,7 @@ def _version(file: str) -> tuple[int, ...]:
 
 
 def _with_dotenv(config: Config, environ: Mapping[str, str], warnings: list[str]) -> Config:
-    offered = dotenv.unset_variables(environ)
+    offered = dotenv.unset_variables(environ, warnings)
     if config.load_dotenv or environ.get("LEVIATH_LOAD_DOTENV", "").lower() in ("1", "true"):
         if refused := [name for name in offered if dotenv.is_refused(name)]:
             warnings.append(f"./.env may not set {', '.join(refused)}: skipped; export what you need instead")

@@ -93,11 +93,13 @@ class Connection:
             yield reply["item"]
 
     def send(self, method: str, /, **arguments: object) -> None:
-        text = json.dumps({"method": method, "arguments": arguments}, ensure_ascii=False)
         try:
+            text = json.dumps({"method": method, "arguments": arguments}, ensure_ascii=False)
             line = within_limit(text.encode() + b"\n")
         except UnicodeError:
             raise LeviathError("an argument or a path is not valid UTF-8: convert it first") from None
+        except RecursionError:
+            raise LeviathError("the request nests too deep to be sent: flatten it") from None
         try:
             self._socket.sendall(line)
         except OSError as error:

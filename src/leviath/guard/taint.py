@@ -11,7 +11,7 @@ from leviath.errors import LeviathError
 from leviath.guard import names
 from leviath.paths import Home
 from leviath.settings import canonical_tool
-from leviath.tomlfile import TomlFile, read_text
+from leviath.tomlfile import TomlFile, read_script, read_text
 
 Level = Literal["public", "internal", "private"]
 Rules = Mapping[str, str]  # the source of each rule script, by its name
@@ -118,7 +118,7 @@ def load_policy(home: Home) -> TaintPolicy:
     try:
         file, rules = TomlFile(read_text(path) if path.exists() else ""), {}
         for path in sorted(home.rules.glob("*.rhai")):
-            rules[path.stem] = read_text(path).removeprefix("\ufeff")
+            rules[path.stem] = read_script(path)
     except LeviathError as error:
         raise LeviathError(f"cannot use {path}: {error}") from None
     policy = checked_policy(file, home.policy_file)

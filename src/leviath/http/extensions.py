@@ -20,7 +20,7 @@ from leviath.scripts.annotations import described
 from leviath.scripts.provider import REQUIRED
 from leviath.settings import McpServer
 from leviath.setup.browser import open_page
-from leviath.tomlfile import read_text
+from leviath.tomlfile import read_script, read_text
 from leviath.tools.catalog import TOOLS
 from leviath.tools.discovery import NAME, NAME_RULE, discover, listed
 from leviath.tools.mcp import catalog
@@ -149,7 +149,7 @@ def _files(call: Call, agent: str) -> Iterator[tuple[Kind, Path, Path, str]]:
 
 def _script(kind: Kind, folder: Path, path: Path, agent: str) -> Script:
     try:
-        fault = _fault(kind, read_text(path), path)
+        fault = _fault(kind, read_script(path), path)
     except LeviathError as error:
         fault = str(error)
     name = str(path).removeprefix(f"{folder}/").removesuffix(".rhai")

@@ -12,7 +12,7 @@ from leviath.blueprint.model import Blueprint
 from leviath.config.model import Config
 from leviath.errors import LeviathError
 from leviath.guard.environment import is_secret
-from leviath.tomlfile import read_text
+from leviath.tomlfile import read_script
 
 
 class Unmet(NamedTuple):
@@ -63,7 +63,7 @@ def _complaint(directory: Path, script: str, environ: Mapping[str, str]) -> str 
     from leviath.scripts.verdicts import Broken, Complaint, check_dependency
 
     try:
-        source = read_text(directory / script).removeprefix("\ufeff")
+        source = read_script(directory / script)
     except LeviathError as error:
         return f"its check {script} is broken: {error}"
     match check_dependency(Script(script, source), environ, is_secret):

@@ -8,7 +8,7 @@ from leviath.blueprint.load import BlueprintError, Loaded
 from leviath.errors import LeviathError
 from leviath.lint.subject import Hits, Subject
 from leviath.providers.contract import ProviderScript
-from leviath.tomlfile import read_text
+from leviath.tomlfile import read_script
 from leviath.tomlread import Problem
 
 
@@ -28,7 +28,7 @@ def _fault(path: Path, entry: str | None = None, arity: int | None = None) -> st
     from leviath.scripts.check import problem
 
     try:
-        return problem(read_text(path).removeprefix("\ufeff"), path.name, entry, arity)
+        return problem(read_script(path), path.name, entry, arity)
     except LeviathError as error:
         return f"{path.name} cannot be used: {error}"
 

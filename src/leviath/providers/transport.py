@@ -26,6 +26,7 @@ KEEP_ALIVE_SECS = 60
 MAX_REDIRECTS = 5
 MAX_PAUSES = 10
 MAX_REPLY_BYTES = 128 * 1024 * 1024
+MAX_CALLS = 10_000
 MAX_ERROR_BYTES = 64 * 1024
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
@@ -91,7 +92,7 @@ class Transport:
             await self._send(call, path if isinstance(path, str) else path(call), writer.body(call, continued), reader)
             try:
                 if not (continued := reader.continuation()):
-                    return reader.reply()
+                    return _bounded(reader.reply())
             except _MALFORMED as error:
                 raise _malformed(error) from None
         raise Fault(REJECTED, f"the model paused {MAX_PAUSES} times in one turn")
@@ -141,6 +142,12 @@ class Transport:
         proxy = None if route.name == LOCAL else proxy_for(url, self._environ)
         target = self._targets[route.base_url, path] = URL(url), URL(proxy) if proxy else None
         return target
+
+
+def _bounded(reply: Reply) -> Reply:
+    if len(reply.message.calls) > MAX_CALLS:
+        raise Fault(REJECTED, f"its reply has more than {MAX_CALLS:,} tool calls")
+    return reply
 
 
 async def _read(response: aiohttp.ClientResponse, reader: Reader, stream: bool) -> None:

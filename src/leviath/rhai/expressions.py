@@ -11,6 +11,7 @@ from leviath.rhai.scopes import Scope
 from leviath.rhai.syntax import Literal, Node
 
 MAX_NESTING = 128
+MAX_FUNCTIONS = 2_000  # Python's compiler takes quadratic time and memory over them
 JUMPS = ("return", "throw", "break", "continue")
 CLOSERS = (";", "}", ")", "]", ",", "end")
 _LOOSEST_FIRST = ("|| | ^", "&& &", "== !=", "in !in", "< <= > >=", "??", ".. ..=", "+ -", "* / %", "**", "<< >>")
@@ -37,7 +38,7 @@ class ExpressionParser(ABC):
     def __init__(self, tokens: list[Token], scope: Scope) -> None:
         self.unread = tokens[::-1]
         self.scope = scope
-        self.nesting = 0
+        self.nesting = self.function_count = 0
         self.scope_sharers: set[str] = set()
 
     @abstractmethod
@@ -89,6 +90,9 @@ class ExpressionParser(ABC):
     def function(
         self, at: int, name: str, scope: Scope, body: Callable[[], Node], this_type: str | None = None
     ) -> syntax.Function:
+        if self.function_count > MAX_FUNCTIONS:  # the top level is counted too
+            raise Malformed(f"a script may define at most {MAX_FUNCTIONS:,} functions and closures", at)
+        self.function_count += 1
         around, self.scope = self.scope, scope
         node = body()
         self.scope = around

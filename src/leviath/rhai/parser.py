@@ -9,6 +9,7 @@ from leviath.rhai.expressions import CLOSERS, JUMPS, ExpressionParser, by_refere
 from leviath.rhai.lexer import normalise, tokenise
 from leviath.rhai.scopes import Scope
 from leviath.rhai.syntax import Literal, Node
+from leviath.tomlfile import MAX_SCRIPT_BYTES, too_big
 
 MAX_FRAMES = 18  # how deep Python nests the blocks of one function: a loop takes one, and a `try` up to two
 _ASSIGNMENTS = ("=", "+=", "-=", "*=", "/=", "%=", "**=", "<<=", ">>=", "&=", "|=", "^=")
@@ -19,6 +20,8 @@ def parse(source: str, file: str, variables: Sequence[str] = ()) -> syntax.Modul
     """The tree of a script whose top level can see `variables`. Raises `ScriptError`."""
     source = normalise(source)
     try:
+        if len(source) > MAX_SCRIPT_BYTES:
+            raise Malformed(too_big(MAX_SCRIPT_BYTES), 0)
         return _Parser(tokenise(source), Scope(list(variables))).module()
     except Malformed as error:
         raise error.located(source, file) from None

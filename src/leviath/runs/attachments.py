@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from leviath.runs.plan import Plan
 
 MAX_ATTACHMENTS = 100
+MAX_TOTAL_BYTES = 256 * 1024 * 1024  # all are in memory until the last has passed its checks
 
 
 class Offer(Struct, frozen=True):
@@ -50,7 +51,13 @@ class Accepted(Struct, frozen=True):
 async def read(engine: Engine, attachments: Sequence[Attachment]) -> list[Offer]:
     if len(attachments) > MAX_ATTACHMENTS:
         raise LeviathError(f"at most {MAX_ATTACHMENTS} files can be attached at once: put the rest in the workdir")
-    return [Offer(await _file(engine, it), it.region, it.caption) for it in dict.fromkeys(attachments)]
+    offers, size = list[Offer](), 0
+    for it in dict.fromkeys(attachments):
+        file = await _file(engine, it)
+        if (size := size + len(file.data)) > MAX_TOTAL_BYTES and offers:
+            raise LeviathError(f"at most {MAX_TOTAL_BYTES >> 20} MiB can be attached at once: use the workdir")
+        offers.append(Offer(file, it.region, it.caption))
+    return offers
 
 
 async def _file(engine: Engine, it: Attachment) -> File:

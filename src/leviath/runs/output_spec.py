@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import lru_cache
-from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from msgspec import json, structs
@@ -14,10 +13,12 @@ from leviath.blueprint.settings import Output
 from leviath.errors import LeviathError
 from leviath.runs.records import OutputRequest
 from leviath.tomlfile import TomlFile
+from leviath.tools.arguments import schema_errors
 
 if TYPE_CHECKING:
     from jsonschema_rs import Validator
 
+MAX_PARSED_CHARS = 1024 * 1024
 _VIOLATIONS_SHOWN = 3
 
 
@@ -115,6 +116,8 @@ _PARSERS: dict[str, Callable[[str], object]] = {
 
 def format_problem(label: str | None, content: str) -> str | None:
     if parser := _PARSERS.get((label or "").strip().lower()):
+        if len(content) > MAX_PARSED_CHARS:
+            return f"the answer is over {MAX_PARSED_CHARS:,} characters, too long to check: put it in a file"
         try:
             parser(content)
         except Exception as error:  # each parser has errors of its own, and all can run out of stack
@@ -126,7 +129,7 @@ def schema_problem(schema: dict[str, Any], content: str) -> str | None:
     if problem := format_problem("json", content):
         return problem
     try:
-        errors = list(islice(compiled(schema).iter_errors(json.decode(content)), _VIOLATIONS_SHOWN))
+        errors = schema_errors(compiled(schema), json.decode(content))[:_VIOLATIONS_SHOWN]
     except ValueError as error:
         return f"the answer cannot be checked against the schema: {error}"
     found = [f"/{'/'.join(map(str, error.instance_path))}: {error.message[:256]}" for error in errors]

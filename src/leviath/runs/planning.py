@@ -20,7 +20,7 @@ from leviath.runs import events as e
 from leviath.runs import output_spec
 from leviath.runs.plan import Plan, Sources
 from leviath.runs.records import OutputRequest
-from leviath.tomlfile import read_text
+from leviath.tomlfile import read_script, read_text
 
 if TYPE_CHECKING:
     from leviath.runs.engine import Engine
@@ -90,7 +90,7 @@ async def make_plan(
 
 def script_texts(loaded: Loaded) -> dict[str, str]:
     paths = (script.path for script in loaded.blueprint.scripts() if script.key[0] != "dependencies")
-    return {path: read_text(loaded.directory / path).removeprefix("\ufeff") for path in paths}
+    return {path: read_script(loaded.directory / path) for path in paths}
 
 
 def priced(models: Choice) -> Choice:

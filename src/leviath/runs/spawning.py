@@ -30,6 +30,7 @@ from leviath.runs.planning import advice, make_plan
 from leviath.runs.records import OutputRequest, SpawnRequest, Started
 from leviath.runs.seeding import Draft, Seeds
 from leviath.settings import canonical_tool
+from leviath.tomlfile import depth_of
 from leviath.tools.sandboxes import Sandboxes
 from leviath.tools.scene import Scene
 
@@ -38,6 +39,9 @@ if TYPE_CHECKING:
 
 DEFAULT_DEPTH = 3
 MAX_INPUT_BYTES = 16 * 1024 * 1024
+MAX_SETTINGS_CHARS = 1024 * 1024
+MAX_SCHEMA_DEPTH = 200
+MAX_ALLOWED = 1_000
 
 
 class _Ready(Struct, frozen=True):
@@ -120,6 +124,15 @@ def check_request(request: SpawnRequest, workdir: str) -> None:
         raise LeviathError(f"the depth limit must not be negative (got {request.max_depth})")
     for name, text in {**request.inputs, "task": request.task, "workdir": workdir}.items():
         check_text(f"the {name}", text)
+    if len(request.allow) > MAX_ALLOWED:
+        raise LeviathError(f"at most {MAX_ALLOWED:,} tools can be approved beforehand: use a yolo profile")
+    if request.output and depth_of(request.output.schema or {}) > MAX_SCHEMA_DEPTH:
+        raise LeviathError(f"the output schema nests deeper than the limit of {MAX_SCHEMA_DEPTH}: flatten it with $ref")
+    if len(repr(structs.replace(request, task="", inputs={}, blueprint_text=None))) > MAX_SETTINGS_CHARS:
+        raise LeviathError(
+            f"a run's output schema, output instructions, metadata and other settings may come to at most "
+            f"{MAX_SETTINGS_CHARS >> 20} MiB: shorten them, or put the text in the task"
+        )
 
 
 def check_cap(usd: float) -> None:

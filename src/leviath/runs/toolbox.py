@@ -34,6 +34,8 @@ if TYPE_CHECKING:
     from leviath.runs.live import Run
     from leviath.runs.state import Batch
 
+MAX_RESULT_FILES = 100
+
 
 class Toolbox:
     """What a runtime has beyond its built-in tools: the host program's functions, and connections to MCP servers."""
@@ -131,8 +133,10 @@ class Toolbox:
         servers = _own_servers(scene.guard.blueprint, scene.directory) if tool.is_own else config.mcp_servers
         server = _named(tool.server, servers)
         text, files = await self.servers.call(server, config, tool.remote_name, arguments)
+        if len(files) > MAX_RESULT_FILES:
+            text += f"\n[Only the first {MAX_RESULT_FILES} of this result's {len(files)} files were kept.]"
         parts = []
-        for file in files:
+        for file in files[:MAX_RESULT_FILES]:
             try:
                 parts += [await scene.shelf.keep(file)] if scene.shelf else []
             except LeviathError as error:  # the call has had its effect, so it must not look as if it failed

@@ -14,7 +14,7 @@ from leviath.errors import LeviathError, did_you_mean
 from leviath.mime.patterns import is_pattern
 from leviath.mime.rows import MimeRow
 from leviath.rhai.parser import parse
-from leviath.tomlfile import TomlFile
+from leviath.tomlfile import TomlFile, read_script
 
 _ANNOTATION = re.compile(r"^[^\S\n]*//[^\S\n]*@(\w+)(.*)$", re.MULTILINE)
 _TOOL_WORDS = ("tool", "description", "param", "requires", "accepts", "produces")
@@ -144,8 +144,8 @@ def _read(path: Path) -> str:
     if not path.is_file():
         raise LeviathError(f"{path.name} is not a regular file")
     try:
-        return path.read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeDecodeError) as error:
+        return read_script(path)
+    except LeviathError as error:
         raise LeviathError(f"cannot read {path.name}: {error}") from None
 
 

@@ -17,6 +17,7 @@ from leviath.config.model import Config, ModelProvider
 from leviath.errors import LeviathError
 from leviath.mime.rows import MimeRow
 from leviath.paths import Home
+from leviath.tomlfile import read_script
 
 if TYPE_CHECKING:
     from leviath.scripts.annotations import ProviderAnnotations
@@ -42,9 +43,9 @@ class ProviderScript:
         self._settings = msgspec.to_builtins(table.options) | {name: it for name, it in given.items() if it is not None}
         self._source, self._unreadable = "", None
         try:
-            self._source = path.read_text(encoding="utf-8-sig")
-        except (OSError, UnicodeDecodeError) as error:
-            self._unreadable = f"cannot read {path}: {getattr(error, 'strerror', error)}"
+            self._source = read_script(path)
+        except LeviathError as error:
+            self._unreadable = f"cannot read {path}: {error}"
         self.version = hashlib.sha256(repr((self._source, self._settings)).encode()).hexdigest()[:12]
         self.secrets = {table.api_key or ""}  # and each secret variable that it reads
         self._starting = Lock()

@@ -23,7 +23,7 @@ from leviath.scripts.check import problem
 from leviath.scripts.script import Kind, Script, describe, evaluate
 from leviath.scripts.verdicts import probes
 from leviath.settings import McpServer
-from leviath.tomlfile import read_text
+from leviath.tomlfile import read_script
 
 _SYSTEMS: dict[str, Literal["macos", "windows"]] = {"darwin": "macos", "win32": "windows"}
 _INSTALLER = Kind(operations=1_000_000, seconds=4 * 3600)  # its commands may download and build
@@ -73,7 +73,7 @@ def _allow(home: Home, variables: list[str]) -> None:
 
 def _installer(directory: Path, name: str) -> Script:
     try:
-        source = read_text(directory / name).removeprefix("\ufeff")
+        source = read_script(directory / name)
     except LeviathError as error:
         raise LeviathError(f"the install script {name} is broken: {error}") from None
     if fault := problem(source, name, "install", 0):

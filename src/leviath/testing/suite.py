@@ -17,7 +17,7 @@ from leviath.paths import Home
 from leviath.scripts.script import Kind, Script, evaluate, on_thread
 from leviath.testing import cases, expectations, whole_run
 from leviath.testing.first_call import first_reply
-from leviath.tomlfile import read_text
+from leviath.tomlfile import read_script
 
 _TEST_SCRIPT = Kind(operations=1_000_000)
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -66,7 +66,7 @@ class Suite(Struct, frozen=True):
 
 
 async def _script_problems(path: Path) -> list[str]:
-    script = Script(path.name, read_text(path).removeprefix("\ufeff"))
+    script = Script(path.name, read_script(path))
     result = await on_thread(lambda stop: evaluate(script, _TEST_SCRIPT, cancelled=stop))
     return ["it came to false"] if result is False else []
 

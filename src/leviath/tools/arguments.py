@@ -8,6 +8,7 @@ from leviath.context.messages import ToolSpec
 
 _VIOLATIONS_SHOWN = 3
 _VIOLATION_BYTES = 256
+_FULLY_CHECKED_BYTES = 64 * 1024
 _KEYWORDS_KEPT = ("type", "description", "enum", "required", "minimum", "minItems")
 
 
@@ -49,9 +50,20 @@ def validator(schema: dict[str, Any]) -> Any:
         return None
 
 
+def schema_errors(compiled: Any, value: object) -> list[Any]:
+    """Only the first for a large value, which may have more than memory holds."""
+    import jsonschema_rs
+
+    try:
+        compiled.validate(value)
+    except jsonschema_rs.ValidationError as first:
+        return [first] if len(json.encode(value)) > _FULLY_CHECKED_BYTES else list(compiled.iter_errors(value))
+    return []
+
+
 def violations(schema: dict[str, Any], arguments: dict[str, Any]) -> str:
     """The first few ways in which the arguments break the schema, each with its JSON pointer."""
-    errors = list(compiled.iter_errors(arguments)) if (compiled := validator(schema)) else []
+    errors = schema_errors(compiled, arguments) if (compiled := validator(schema)) else []
     shown = []
     for error in errors[:_VIOLATIONS_SHOWN]:
         message = error.message.encode()[:_VIOLATION_BYTES].decode(errors="ignore")

@@ -43,11 +43,12 @@ def discover(
 
 def listed(tool: ScriptTool) -> dict[str, object]:
     """A tool as JSON."""
+    required = set(tool.schema["required"])
     params = [
         {
             "name": name,
             "type": schema.get("type"),
-            "required": name in tool.schema["required"],
+            "required": name in required,
             "description": schema.get("description", ""),
         }
         for name, schema in tool.schema["properties"].items()

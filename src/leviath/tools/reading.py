@@ -17,6 +17,7 @@ from leviath.tools.scene import Scene
 
 MAX_READ_BYTES = 256 * 1024
 MAX_LISTED = 5000
+MAX_PATHS = 1000
 _LISTED_IN_ERROR = 50
 
 
@@ -31,7 +32,7 @@ class ReadFile(Struct, frozen=True):
 class ReadFiles(Struct, frozen=True):
     """Read several text files at once."""
 
-    paths: Annotated[tuple[str, ...], Meta(min_length=1)]
+    paths: Annotated[tuple[str, ...], Meta(min_length=1, max_length=MAX_PATHS)]
 
 
 class ListDir(Struct, frozen=True):

@@ -9,7 +9,7 @@ from msgspec import NODEFAULT, UNSET, Meta
 
 from leviath.errors import LeviathError
 from leviath.scripts.annotations import ScriptTool
-from leviath.tomlfile import read_text
+from leviath.tomlfile import read_script
 from leviath.tools.python.signature import Parameter, describe, unusable
 
 MAX_TYPE_PARTS = 10_000  # a few lines of aliases can spell a type of any size
@@ -32,7 +32,7 @@ _SUPPORTED = "str, int, float, bool, None, list, dict, Literal, Annotated, a uni
 
 def read_tools(path: Path) -> list[ScriptTool]:
     """Raises `LeviathError` if the file, or any tool in it, is broken."""
-    source = read_text(path).removeprefix("\ufeff")
+    source = read_script(path)
     if "leviath" not in source:
         return []
     try:
