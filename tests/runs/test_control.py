@@ -196,6 +196,7 @@ async def test_a_worker_that_is_cancelled_and_resumed_is_waited_for_again(runs):
     assert "2 succeeded" in runs.text("conversation", run)
 
 
+@pytest.mark.one_machine
 async def test_cancelling_a_finished_run_leaves_the_children_that_outlive_it(runs):
     runs.script(ASK, when="CHILD")
     await runs.run(calls("spawn_agent", blueprint="probe", task="CHILD"), "Done.")
@@ -229,6 +230,7 @@ async def test_a_resumed_run_does_not_wait_for_a_descendant_that_stays_cancelled
     assert "cancelled" in runs.results()[-1]
 
 
+@pytest.mark.one_machine
 async def test_a_forced_cancel_of_a_parked_child_does_not_strand_its_working_parent(runs, monkeypatch):
     monkeypatch.setattr(engine, "PARKED_SECS", 0)
     runs.script(ASK, when="CHILD")
@@ -241,6 +243,7 @@ async def test_a_forced_cancel_of_a_parked_child_does_not_strand_its_working_par
     assert (await runs.wait()).text == "Done."
 
 
+@pytest.mark.one_machine
 async def test_a_run_that_waits_outside_memory_keeps_its_heartbeat(runs, monkeypatch):
     monkeypatch.setattr(engine, "PARKED_SECS", 0)
     monkeypatch.setattr(exports, "PARKED_BEAT_SECS", 0.1)
@@ -266,6 +269,7 @@ def bug(*_, **__):
 
 
 @pytest.mark.parametrize("event", [e.Changed, e.StageEntered, e.Replied, e.Answered])
+@pytest.mark.one_machine
 async def test_a_bug_in_the_fold_costs_one_run(runs, monkeypatch, event):
     runs.model.script = lambda seen: ASK if "DOOMED" in seen.system else "Done."
     with monkeypatch.context() as patch, suppress(ZeroDivisionError):
@@ -281,6 +285,7 @@ async def test_a_bug_in_the_fold_costs_one_run(runs, monkeypatch, event):
         await runs.runtime.delete(doomed)
 
 
+@pytest.mark.one_machine
 async def test_a_run_that_cannot_be_shown_stops_neither_the_journal_nor_other_directories(runs, monkeypatch):
     await runs.spawn(ASK, "Done.", task="DOOMED")
     await runs.question()
@@ -376,6 +381,7 @@ async def test_pools_of_one_never_deadlock_on_children_or_people(runs):
     assert (runs.work / "a.txt").read_text() == "aa"
 
 
+@pytest.mark.one_machine
 async def test_a_large_fan_out_does_not_starve_another_run(runs):
     runs.configure(limits="max_concurrent_inferences = 1")
     fanning(runs, max_workers=0)
@@ -388,6 +394,7 @@ async def test_a_large_fan_out_does_not_starve_another_run(runs):
     assert ["SMALL" in seen.system for seen in runs.requests].index(True) <= 3
 
 
+@pytest.mark.one_machine
 async def test_a_run_paused_while_it_queues_for_the_model_sends_nothing(runs):
     runs.configure(limits="max_concurrent_inferences = 1")
     first = await runs.spawn(says("Done.", hold=(gate := Gate())))
@@ -440,6 +447,7 @@ async def test_a_request_in_flight_is_sent_again_after_a_restart(runs):
     assert (await runs.wait()).record.iteration == 1 and runs.requests[0].raw == runs.requests[1].raw
 
 
+@pytest.mark.one_machine
 async def test_a_run_whose_owner_lives_is_neither_adopted_nor_steered_but_can_be_taken_by_force(runs):
     run = await runs.spawn(held(WRITE, gate := Gate()), yolo=True)
     await runs.model.has_seen(1)

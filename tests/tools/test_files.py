@@ -137,3 +137,12 @@ async def test_edits_of_one_file_at_once_are_all_kept(it):
     put(it.work / "a", "abcdefgh")
     await asyncio.gather(*(it.run("edit_file", path="a", old_str=c, new_str=c.upper()) for c in "abcdefgh"))
     assert (it.work / "a").read_text() == "ABCDEFGH"
+
+
+async def test_an_append_keeps_what_another_process_adds_and_spares_other_links(it):
+    with open(it.work / "log", "ab", buffering=0) as other:
+        await it.text("write_file", path="log", content="a", append=True)
+        other.write(b"b")
+    os.link(it.work / "log", it.work / "twin")
+    await it.text("write_file", path="log", content="c", append=True)
+    assert ((it.work / "log").read_text(), (it.work / "twin").read_text()) == ("abc", "ab")

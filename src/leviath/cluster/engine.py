@@ -202,7 +202,7 @@ class ClusterEngine(Engine):
 
     def forget(self, run: Run) -> None:
         """Its last events may have yet to be committed. Its tree lingers, as a relative often follows it."""
-        headline, root = run.headline(), run.state.launch.root
+        headline, root = run.pen.summed_up(), run.state.launch.root
         self._trees[root].in_memory += 1
         self._loop.call_later(PARKED_SECS, self._let_go_of_tree, root)
         self.toolbox.servers.release(run.state.id, self.config)

@@ -6,7 +6,7 @@ import asyncio
 import logging
 import os
 import time
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import contextmanager
 
 from msgspec import Struct
@@ -88,6 +88,12 @@ class Post:
         """For the letters of a `sender` or an `origin` that may have stopped between posting and ringing."""
         query = f"select distinct runs.id, queue from mail join runs on runs.id = recipient where {column} = ?"
         self.keep_ringing(dict(self._stored.query(f"{query} and not held", (value,))))
+
+    def ring_overdue(self, queues: Sequence[str], patience_secs: int) -> None:
+        """For questions that were asked under a longer `interaction_timeout_secs`, or none."""
+        query = """select id, queue from runs where finished_at is null and question is not null
+            and queue = any(?) and last_progress_at <= ?"""
+        self.keep_ringing(dict(self._stored.query(query, ([*queues], time.time() - patience_secs))))
 
     async def rung(self) -> None:
         """Return once all the ringing begun so far is done."""

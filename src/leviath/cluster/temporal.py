@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cache
 from pathlib import Path
 
 from temporalio import workflow
 from temporalio.client import Client, TLSConfig
 from temporalio.common import RetryPolicy
+from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 
 from leviath.config.model import Cluster
 from leviath.errors import LeviathError
@@ -86,9 +89,18 @@ async def connect(cluster: Cluster, environ: Mapping[str, str], lazy: bool = Fal
     tls = wants_tls and TLSConfig(ca or None, cluster.tls_server_name, cert or None, private or None)
     try:
         async with asyncio.timeout(CALL_SECS):
-            return await Client.connect(cluster.temporal, namespace=cluster.namespace, api_key=key, tls=tls, lazy=lazy)
+            return await Client.connect(
+                cluster.temporal, namespace=cluster.namespace, api_key=key, tls=tls, lazy=lazy, runtime=_quiet_sdk()
+            )
     except (RuntimeError, ValueError, TimeoutError) as error:
         raise unreachable(cluster, error) from None
+
+
+@cache
+def _quiet_sdk() -> Runtime:
+    """By default it prints a coloured line for each run that moves."""
+    to_log = LogForwardingConfig(logging.getLogger("leviath.temporal"), append_log_fields_to_message=False)
+    return Runtime(telemetry=TelemetryConfig(logging=LoggingConfig("ERROR", to_log)))
 
 
 async def wake(client: Client, cluster: Cluster, run_id: str, queue: str) -> None:
@@ -108,7 +120,9 @@ async def wake(client: Client, cluster: Cluster, run_id: str, queue: str) -> Non
 
 
 def unreachable(cluster: Cluster, error: BaseException) -> LeviathError:
-    cause = " ".join(str(error).split())[:300] or f"no answer in {CALL_SECS} s"
+    text = " ".join(str(error).split())
+    innermost = re.findall(r'message: "([^"]+)"', text)[-1:]  # of the chain of errors that the SDK's core prints
+    cause = "".join(innermost) or text[:300] or f"no answer in {CALL_SECS} s"
     return LeviathError(
         f"cannot use Temporal at {cluster.temporal} ({cause}): start it, or mend [cluster] in config.toml"
     )

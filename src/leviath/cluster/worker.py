@@ -62,6 +62,8 @@ class Worker:
         self._tasks = [asyncio.create_task(job) for job in (listening, self._tick())]
 
     def start(self, client: Client, max_runs: int) -> None:
+        if patience := self.engine.config.limits.interaction_timeout_secs:
+            self.engine.post.ring_overdue(self.engine.queues, patience)
         ended: Future[None] = Future()
         self.ended = asyncio.wrap_future(ended)
 
@@ -154,7 +156,7 @@ class Worker:
             while not (await asyncio.wait([done], timeout=beat))[0]:
                 if time.monotonic() - self._ticked_at < WEDGED_SECS:
                     activity.heartbeat()
-        finally:
+        except asyncio.CancelledError:  # Temporal has given the run to another
             done.cancel()
         if done.cancelled():
             raise ApplicationError("the run was taken from this worker", category=ApplicationErrorCategory.BENIGN)

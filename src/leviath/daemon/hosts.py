@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 
 from leviath.config.cluster import cluster_of
@@ -23,6 +24,7 @@ async def cancel_without_daemon(home: Home, environ: Mapping[str, str], run_id: 
         return await cancel_on_disk(home, environ, run_id, force=force)
     from leviath.cluster.front import Front
 
-    async with Front(home, cluster, environ=environ) as front:
+    defaults = home._replace(config_override=os.devnull)  # a mistake elsewhere in the config must not prevent it
+    async with Front(defaults, cluster, environ=environ) as front:
         await (front.cancel_by_force(run_id) if force else front.cancel(run_id))
         return (await front.result(run_id)).record.status

@@ -24,7 +24,7 @@ from leviath.runs import forking, housekeeping, orders, people, spawning, views
 from leviath.runs.effects import Models
 from leviath.runs.engine import Engine
 from leviath.runs.history import read_record, read_result
-from leviath.runs.host import Description, Snapshot, Update
+from leviath.runs.host import Deletion, Description, Snapshot, Update
 from leviath.runs.planning import priced
 from leviath.runs.records import Answer, Attachment, Question, Result, RunRecord, SpawnRequest, Started, Status
 from leviath.runs.steering import not_open
@@ -155,10 +155,13 @@ class Runtime:
 
     # Reading
 
+    def _listed_since(self) -> float:
+        return time.time() - self._engine.read_config().limits.finished_retention_secs
+
     async def runs(self) -> list[RunRecord]:
         engine = self._engine
         engine.notice_takeovers()
-        rows = engine.journal.stored.current(time.time() - engine.read_config().limits.finished_retention_secs)
+        rows = engine.journal.stored.current(self._listed_since())
         records = [
             views.record(run.state) if (run := engine.live.get(row.id)) else read_record(row.record) for row in rows
         ]
@@ -193,7 +196,10 @@ class Runtime:
 
     async def health(self) -> dict[str, Any]:
         engine, journal = self._engine, self._engine.journal
-        groups = Counter(_HEALTH_GROUPS.get(record.status, "terminal") for record in await self.runs())
+        groups = Counter(
+            _HEALTH_GROUPS.get(run.state.status if (run := engine.live.get(run_id)) else status, "terminal")
+            for run_id, status in journal.stored.current_statuses(self._listed_since())
+        )
         return {
             "agents": {group: groups[group] for group in (*_HEALTH_GROUPS.values(), "terminal")},
             **engine.providers.health(),
@@ -256,6 +262,11 @@ class Runtime:
     async def delete(self, run_id: str, force: bool = False) -> list[str]:
         await self.before_deleting()
         return await asyncio.shield(housekeeping.delete(self._engine, self._resolve(run_id), force=force))
+
+    async def delete_each(self, run_ids: list[str]) -> Deletion:
+        await self.before_deleting()
+        self._engine.notice_takeovers()
+        return await asyncio.shield(housekeeping.delete_each(self._engine, run_ids))
 
     async def prune(self, older_than_secs: float, dry_run: bool = False) -> list[str]:
         await self.before_deleting()

@@ -14,6 +14,7 @@ from leviath.errors import LeviathError
 
 FORMAT_VERSION = 1
 HASH = re.compile(rb'"([0-9a-f]{64})"')  # how an event names a blob
+_CURRENT = "select key from runs where finished_at is null union all select key from runs where finished_at > ?"
 Values = Sequence[object] | Mapping[str, object]
 
 
@@ -80,8 +81,10 @@ class Database(ABC):
         return self._rows("root = ?", root)
 
     def current(self, finished_since: float) -> list[Row]:
-        current = "select key from runs where finished_at is null union all select key from runs where finished_at > ?"
-        return self._rows(f"key in ({current})", finished_since)
+        return self._rows(f"key in ({_CURRENT})", finished_since)
+
+    def current_statuses(self, finished_since: float) -> list[tuple[str, str]]:
+        return [*self.query(f"select id, status from runs where key in ({_CURRENT})", (finished_since,))]
 
     def unsettled(self, but_of: str) -> list[Row]:
         """The runs of other owners that are unfinished, or whose directory is behind."""

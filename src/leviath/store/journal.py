@@ -43,7 +43,14 @@ class Pen(Struct, eq=False):
     run_id: str
     root: str
     epoch: int
-    headline: Callable[[], Headline] | None  # None once the run has left memory
+    headline: Callable[[], Headline | None] | None  # None once the run has left memory
+
+    def summed_up(self) -> Headline | None:
+        try:
+            return self.headline() if self.headline else None
+        except Exception:  # one run's bug must not stop the writer of them all
+            log.exception("run %s cannot be summed up", self.run_id)
+            return None
 
 
 OnCommit = Callable[[list[Pen]], None]
@@ -154,7 +161,7 @@ class Journal(ABC):
         group = self._writing = self._open
         self._cut_at = self._loop.time()
         self._open = Group()
-        group.headlines = {pen: _headline(pen) for pen in self._to_sum_up(group)}
+        group.headlines = {pen: pen.summed_up() for pen in self._to_sum_up(group)}
         self._loop.run_in_executor(self._thread, self._commit, group).add_done_callback(
             lambda done: self._committed(group, done)
         )
@@ -198,14 +205,6 @@ class Journal(ABC):
 
     @abstractmethod
     def _disconnect(self) -> None: ...
-
-
-def _headline(pen: Pen) -> Headline | None:
-    try:
-        return pen.headline() if pen.headline else None
-    except Exception:  # one run's bug must not stop the writer of them all
-        log.exception("run %s cannot be summed up", pen.run_id)
-        return None
 
 
 def explain(error: BaseException) -> str:

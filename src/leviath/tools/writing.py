@@ -5,7 +5,8 @@ import errno
 import os
 import shutil
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from difflib import get_close_matches
 from typing import Annotated
 from weakref import WeakValueDictionary
@@ -57,7 +58,7 @@ async def edit_file(call: EditFile, scene: Scene) -> Outcome:
     path = scene.workspace.resolve(call.path, write=True)
 
     def edit() -> None:
-        with _turn(path):
+        with _turn(path), _locked(path, shared=False):
             text, more = head(path, MAX_EDIT_BYTES)
             if more:
                 raise ValueError(f"too large to edit (over {MAX_EDIT_BYTES >> 20} MiB)")
@@ -69,7 +70,43 @@ async def edit_file(call: EditFile, scene: Scene) -> Outcome:
 
 def save_bytes(path: str, data: bytes, *, append: bool = False) -> None:
     with _turn(path):
-        _save(path, data, append=append)
+        if not (append and _appended(path, data)):
+            _save(path, data, append=append)
+
+
+def _appended(path: str, data: bytes) -> bool:
+    """Add to the file in place, so that what other processes add is kept. Not if it has other names too."""
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    with suppress(FileExistsError):
+        os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o666))
+    with _locked(path, shared=True) as descriptor:
+        if os.fstat(descriptor).st_nlink > 1:
+            return False
+        if (written := os.write(descriptor, data)) < len(data):
+            os.ftruncate(descriptor, os.lseek(descriptor, 0, os.SEEK_CUR) - written)
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        os.fsync(descriptor)
+    return True
+
+
+@contextmanager
+def _locked(path: str, *, shared: bool) -> Iterator[int]:
+    """Take turns with other processes at the file that has the name now. The descriptor appends."""
+    import fcntl
+
+    while True:
+        _check_writable(path)
+        with open(os.open(path, os.O_RDWR | os.O_APPEND | os.O_NOFOLLOW), "ab", buffering=0) as file:
+            fcntl.flock(file, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+            if os.path.samestat(os.fstat(file.fileno()), os.stat(path)):
+                yield file.fileno()
+                return
+
+
+def _check_writable(path: str) -> None:
+    os.close(open_regular(path)[0])
+    if not os.access(path, os.W_OK):  # renaming over the file would get round its mode
+        raise PermissionError(errno.EACCES, "the file is read-only")
 
 
 def _turn(path: str) -> threading.Lock:
@@ -80,9 +117,7 @@ def _turn(path: str) -> threading.Lock:
 def _save(path: str, data: bytes, *, append: bool) -> None:
     directory, exists = os.path.dirname(path), os.path.exists(path)
     if exists:
-        os.close(open_regular(path)[0])
-        if not os.access(path, os.W_OK):  # renaming over the file would get round its mode
-            raise PermissionError(errno.EACCES, "the file is read-only")
+        _check_writable(path)
     os.makedirs(directory, exist_ok=True)
     draft = os.path.join(directory, f".leviath-{os.urandom(6).hex()}.tmp")
     try:
