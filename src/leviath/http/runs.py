@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import starmap
 from typing import get_args
 
 from msgspec import Struct, structs, to_builtins
@@ -14,10 +15,12 @@ from leviath.http import search
 from leviath.http.call import Call, Json, Positive, Refusal, Whole, refused_as
 from leviath.http.paging import Order, Page, Pager
 from leviath.runs.history import read_record
+from leviath.runs.host import Deletion, Skipped
 from leviath.runs.records import RunRecord, Status
 from leviath.store.listing import Selection, Sort
 
 MOST_IDS = 200
+DELETED_AT_ONCE = 500
 _STATUSES = {status.replace("_", ""): status for status in get_args(Status)}
 
 
@@ -31,16 +34,6 @@ class Listed(Struct, omit_defaults=True):
 
     meta: Json
     highlights: list[search.Highlight] = []
-
-
-class Skipped(Struct):
-    id: str
-    reason: str
-
-
-class Deletion(Struct):
-    deleted: list[str]
-    skipped: list[Skipped]
 
 
 class Node(Struct):
@@ -145,7 +138,9 @@ async def delete(call: Call, run_id: str, force: bool = False) -> None:
     """Erase a finished run and its descendants. One whose journal cannot be read takes `force`."""
     call.row(run_id)
     with refused_as(409):
-        await _delete(call, run_id, force)
+        if damage := None if force else _damage(call, run_id):
+            raise LeviathError(damage)
+        await call.host.delete(run_id)  # its `force` is another, which would cancel a live run
 
 
 async def delete_many(call: Call, before: Whole | None = None, ids: str = "", force: bool = False) -> Deletion:
@@ -157,23 +152,24 @@ async def delete_many(call: Call, before: Whole | None = None, ids: str = "", fo
     else:
         records, missing = _records(call, Selection(sort="updated_at", before=before)), []
     deleted, skipped = dict[str, None](), [Skipped(run_id, "there is no such run") for run_id in missing]
-    for record in sorted(records, key=lambda record: record.depth):
-        try:
-            with refused_as(409):
-                deleted |= dict.fromkeys([] if record.run_id in deleted else await _delete(call, record.run_id, force))
-        except Refusal as refusal:
-            skipped.append(Skipped(record.run_id, str(refusal)))
-    return Deletion([*deleted], skipped)
+    wanted = [record.run_id for record in sorted(records, key=lambda record: record.depth)]
+    for start in range(0, len(wanted), DELETED_AT_ONCE):
+        some = [run_id for run_id in wanted[start : start + DELETED_AT_ONCE] if run_id not in deleted]
+        damaged = {} if force else {run_id: damage for run_id in some if (damage := _damage(call, run_id))}
+        done = await call.host.delete_each([run_id for run_id in some if run_id not in damaged])
+        deleted |= dict.fromkeys(done.deleted)
+        skipped += [*starmap(Skipped, damaged.items()), *done.skipped]
+    return Deletion([*deleted], [it for it in skipped if it.id not in deleted])
 
 
-async def _delete(call: Call, run_id: str, force: bool) -> list[str]:
-    """This `force` is not the host's, which would cancel a live run."""
+def _damage(call: Call, run_id: str) -> str | None:
+    """Why the run's journal cannot be read."""
     try:
-        for _ in () if force else call.history.events(run_id):
+        for _ in call.history.events(run_id):
             pass
     except LeviathError as error:
-        raise LeviathError(f"{error}; `force=true` deletes it all the same") from None
-    return await call.host.delete(run_id)
+        return f"{error}; `force=true` deletes it all the same"
+    return None
 
 
 def _items(text: str) -> list[str]:

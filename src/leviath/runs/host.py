@@ -59,6 +59,16 @@ class Snapshot(Struct, frozen=True, tag=True):
     blocked: Wait | None  # what it or a descendant has paused for, if that needs mending
 
 
+class Skipped(Struct, frozen=True):
+    id: str
+    reason: str
+
+
+class Deletion(Struct, frozen=True):
+    deleted: list[str]
+    skipped: list[Skipped]
+
+
 Update = Line | Delta | Preparing | Snapshot
 
 
@@ -107,6 +117,9 @@ class Host(Protocol):
 
     async def delete(self, run_id: str, force: bool = False) -> list[str]:
         """Erase a run and its descendants, and return their ids. With `force`, live ones are cancelled first."""
+
+    async def delete_each(self, run_ids: list[str]) -> Deletion:
+        """Erase those of these runs that can be. It looks for unused files once, where each `delete` would."""
 
     async def prune(self, older_than_secs: float, dry_run: bool = False) -> list[str]:
         """Delete each tree whose runs all finished at least that long ago."""

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from leviath.errors import LeviathError
 from leviath.runs import orders
 from leviath.runs.history import read_record
+from leviath.runs.host import Deletion, Skipped
 from leviath.store.database import Row
 
 if TYPE_CHECKING:
@@ -45,14 +46,21 @@ async def prune(engine: Engine, older_than_secs: float, *, dry_run: bool) -> lis
     old = [root for root, rows in trees.items() if all((row.finished_at or before + 1) <= before for row in rows)]
     if dry_run:
         return [row.id for root in old for row in trees[root]]
-    deleted, hashes = [], set[bytes]()
-    for root in old:
-        with suppress(StillLive):  # it was resumed meanwhile
-            run_ids, named = await _remove(engine, root)
-            deleted += run_ids
+    return (await delete_each(engine, old, skipping=StillLive)).deleted  # one may have been resumed meanwhile
+
+
+async def delete_each(engine: Engine, wanted: list[str], skipping: type[LeviathError] = LeviathError) -> Deletion:
+    deleted, skipped, hashes = dict[str, None](), [], set[bytes]()
+    for run_id in filter(lambda it: it not in deleted, wanted):
+        try:
+            run_ids, named = await _remove(engine, run_id)
+        except skipping as refusal:
+            skipped.append(Skipped(run_id, str(refusal)))
+        else:
+            deleted |= dict.fromkeys(run_ids)
             hashes |= named
-    await asyncio.to_thread(_give_back, engine, deleted, hashes)
-    return deleted
+    await asyncio.to_thread(_give_back, engine, [*deleted], hashes)
+    return Deletion([*deleted], skipped)
 
 
 def _subtree(engine: Engine, run_id: str) -> list[Row]:
