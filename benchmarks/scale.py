@@ -76,6 +76,8 @@ def turns(lev, size):
     lev.model.script = in_turn(*[calls("read_file", path="a.txt")] * size, SUBMIT)
     lev.run("run")
     lev.python("run")
+    lev.run_over_http("run")
+    lev.run_on_terminal("run")
     lev.command("result {run}", "timeline {run} --calls", "context {run}", "watch {run}", "replay {run}")
     reads = "result", "context", "context/history", "logs", "lines", "turns"
     lev.request(*(f"GET /api/agents/{{run}}/{what}" for what in reads))
@@ -90,6 +92,7 @@ def fan_out(lev, size):
     lev.model.script = in_turn(calls("fan_out", items=items), *[BRIEF] * size)
     lev.run("run")
     lev.python("run")
+    lev.run_over_http("run")
     lev.command("ps", "timeline {run} --tree", "replay {run}")
     lev.request("GET /api/agents/{run}/tree-status")
     lev.command("rm {run}")
@@ -97,17 +100,23 @@ def fan_out(lev, size):
 
 def stored(lev, size):
     with lev.measure("make them"):
-        runs = spawn_many(lev, size)
-        for lev.run_id in runs:
-            lev.wait(lev.run_id)
+        for run_id in spawn_many(lev, size):
+            lev.wait(run_id)
+    lev.run_id = run_id
     lev.command("ps", label="lev ps, all just finished")
     lev.configure(limits="finished_retention_secs = 0")
     lev.command("ps", "ps --all", "ps --all --json", "stages {run}")
     lists = "runs", "runs?status=error", "runs?q=absent", "runs?q=absent&q_in=logs", "agents", "agents/tree"
     lev.request(*(f"GET /api/{what}" for what in lists))
+    odd = []  # each has a blueprint of its own, which must be found to be unused before it goes
+    for n in range(21):
+        lev.agent(stage(f"s{n}"))
+        lev.wait(run_id := lev.spawn())
+        odd.append(run_id)
     lev("daemon", "stop")
-    lev.command("daemon start", "rm {run}")
-    lev.request(f"DELETE /api/runs?ids={','.join(runs[:50])}", label="DELETE /api/runs, 50 of them")
+    lev.command("daemon start")
+    lev.command(f"rm {odd.pop()}", label="lev rm ID")
+    lev.request(f"DELETE /api/runs?ids={','.join(odd)}", label="DELETE /api/runs, 20 of them")
     lev.command("prune --older-than 0")
 
 
@@ -180,14 +189,16 @@ def repository(lev, size):
         "glob": calls("glob", pattern="f77.txt"),
         "grep": calls("grep", pattern=r"of \S+/f77\.txt"),
         "write_file": calls("write_file", path="a.txt", content="text"),
-        "a shell line that reads": calls("shell", command="wc -l flat/*0.txt | tail -1"),
+        "a shell line that reads": calls("shell", command="wc -l flat/*700.txt | tail -1"),
         "a shell line that writes": calls("shell", command="touch b.txt"),
-        "git log": calls("shell", command="git log --all -1"),
     }
     lev.agent(stage(tools=["list_dir", "glob", "grep", "write_file", "shell"], extra=ENDLESS))
     for label, call in uses.items():
         lev.model.script = in_turn(*[call] * 5)
         lev.run(f"5 turns of {label}")
+    lev.model.script = in_turn(*[calls("shell", command="git log --all -1")] * 5)
+    with lev.measure("5 turns of git log, judged to be safe"):
+        lev.wait(lev.spawn())
     lev.model.script = lambda _: "Done."
     seeds = {"files": paths[::50], "glob": "**/f*77.txt"}
     for key, value in seeds.items():
@@ -212,6 +223,8 @@ def streaming(lev, size):
             lev.run(f"{wire}: {what}, watched")
     lev.model.script = lambda _: Answer(text=text, piece_bytes=256)
     lev.python("text, watched")
+    lev.run_on_terminal("text, watched")
+    lev.run_over_http("text, watched")
 
 
 CASES = {
