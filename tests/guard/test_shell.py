@@ -1,5 +1,6 @@
 """The shell judge, line by line. In the workdir, `out` is a link that leads out of it and `in` one that does not."""
 
+import gc
 import subprocess
 
 import pytest
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 from support.guarded import Guarded, put
 
 from leviath.guard.shell import MAX_LINE_LENGTH, read_line
+from leviath.guard.shell_syntax import Syntax
 
 PASSES = r"""
 ls
@@ -475,3 +477,9 @@ def test_a_line_that_passes_makes_no_file_in_a_real_shell(tmp_path_factory, atte
         scratch = tmp_path_factory.mktemp("shell")
         subprocess.run(["bash", "-c", line], cwd=scratch, stdin=subprocess.DEVNULL, capture_output=True)
         assert not list(scratch.iterdir())
+
+
+def test_the_tree_of_a_line_is_freed():
+    read_line("echo once >> notes.txt")
+    gc.collect()
+    assert not [it for it in gc.get_objects() if type(it) is Syntax and it.source.startswith(b"echo once")]

@@ -67,12 +67,13 @@ class Syntax:
         """Recovering from errors can take the parser quadratic time, so it may reread the line only so often."""
         from tree_sitter import Parser
 
-        reads_left = _REREADS * (len(self.source) // _CHUNK + 10)
+        source = self.source  # the tree keeps `read`, and the collector cannot see a cycle through a tree
+        reads_left = _REREADS * (len(source) // _CHUNK + 10)
 
         def read(offset: int, point: object) -> bytes:
             nonlocal reads_left
             reads_left -= 1
-            return self.source[offset : offset + _CHUNK] if reads_left > 0 else b""
+            return source[offset : offset + _CHUNK] if reads_left > 0 else b""
 
         root = Parser(_bash()).parse(read).root_node
         if reads_left <= 0:
