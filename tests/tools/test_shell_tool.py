@@ -61,9 +61,6 @@ async def test_a_change_made_beside_programs_that_only_look_is_reported(it, comm
 
 # The background job holds the pipe open for as long as it lives, so the end of the pipe proves its death.
 LINGER = "{ echo alive; sleep 60; } > pipe & "
-ESCAPE = "setsid env -i sh -c 'trap \"\" TERM; echo alive; sleep 60' > pipe 2>&1 & "
-linux = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a process can leave its group")
-JOBS = pytest.mark.parametrize("job", [LINGER, pytest.param(ESCAPE, marks=linux)], ids=["in the group", "out of it"])
 
 
 async def watch(it):
@@ -81,10 +78,9 @@ async def has_ended(pipe):
 
 
 @pytest.mark.parametrize("ending", ["exit", "cancel"])
-@JOBS
-async def test_background_jobs_end_with_the_call(it, ending, job):
+async def test_background_jobs_end_with_the_call(it, ending):
     os.mkfifo(it.work / "pipe")
-    call = asyncio.create_task(it.run("shell", command=job + "until test -e stop; do sleep 0.01; done"))
+    call = asyncio.create_task(it.run("shell", command=LINGER + "until test -e stop; do sleep 0.01; done"))
     pipe = await watch(it)
     if ending == "exit":
         put(it.work / "stop")
@@ -95,28 +91,18 @@ async def test_background_jobs_end_with_the_call(it, ending, job):
 
 
 @pytest.mark.parametrize("loop", ["asyncio", "uvloop"])
-@JOBS
-async def test_no_process_outlives_a_killed_host(it, loop, job):
+async def test_no_process_outlives_a_killed_host(it, loop):
     os.mkfifo(it.work / "pipe")
     program = f"""
 import pathlib, sys, {loop}
 sys.path[:0] = {sys.path!r}
 from support.guarded import Guarded
-{loop}.run(Guarded(pathlib.Path({str(it.root)!r})).run("shell", command={job + "wait"!r}))
+{loop}.run(Guarded(pathlib.Path({str(it.root)!r})).run("shell", command={LINGER + "wait"!r}))
 """
     with subprocess.Popen([sys.executable, "-c", program], cwd=it.work, env=it.environ) as host:
         pipe = await watch(it)
         host.kill()
     assert await has_ended(pipe)
-
-
-@linux
-async def test_a_call_ends_only_its_own_processes_and_spares_one_that_sheds_the_mark(it):
-    os.mkfifo(it.work / "pipe")
-    other = asyncio.create_task(it.text("shell", command="cat pipe"))
-    shed = "ulimit -m unlimited; setsid sh -c 'touch up; sleep 0.3; echo spared > pipe' >/dev/null 2>&1 &"
-    await it.run("shell", command=f"{shed} until test -e up; do sleep 0.01; done")
-    assert await other == "spared\n"
 
 
 async def test_a_call_that_is_cancelled_while_it_starts_ends_with_its_background_jobs(it):

@@ -17,9 +17,8 @@ _LIMITS = ("--cap-drop", "ALL", "--security-opt", "no-new-privileges", "--pids-l
 _DONE = "leviath: done"
 
 # A keeper runs the engine's command, says how that went and waits on a pipe whose only write end is ours.
-# However that end closes, even because we were killed, it removes the container. It sheds any mark that we bear.
+# However that end closes, even because we were killed, it removes the container.
 _KEEPER = f"""exec 3<&0
-ulimit -S -m unlimited 2>/dev/null
 (
   trap '' PIPE
   "$@" 2>&1 3<&- && echo '{_DONE}'

@@ -7,7 +7,6 @@ import sys
 import tempfile
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
-from functools import partial
 from subprocess import DEVNULL
 from typing import NamedTuple
 
@@ -24,20 +23,8 @@ _DRAIN_SECS = 0.5  # a process that left the group can hold the output pipes ope
 
 # The command announces its process group down a pipe and lets go of it, which leaves the only write end with us.
 # However that end closes, even because we were killed, the watchdog sees it and kills the group.
-# A process can leave its group, but it keeps its resource limits. Linux shows the limit on resident memory and does
-# not enforce it, so there a huge random one marks all that a command starts. These get a moment to remove their locks.
-_LAUNCHER = 'echo $$ >&0; test -z "$1" || ulimit -S -m "$1" 2>/dev/null; shift; exec "$@" <"$0"'
-_WATCHDOG = """
-ulimit -S -m unlimited
-read group || exit
-read rest
-kill -s KILL -- "-$group"
-signal=TERM
-while found=$(command -p grep -ls "^Max resident set  *$0 " /proc/[0-9]*/limits); test "$found" != "$killed"; do
-    for file in $found; do file=${file%/limits}; kill -s $signal "${file#/proc/}"; done
-    if test $signal = TERM; then command -p sleep 0.1; signal=KILL; else killed=$found; fi
-done
-"""
+_LAUNCHER = 'echo $$ >&0; exec "$@" <"$0"'
+_WATCHDOG = 'read group && { read rest; kill -s KILL -- "-$group"; }'
 
 
 def find_shell(environ: Mapping[str, str]) -> str | None:
@@ -54,11 +41,6 @@ class Finished(NamedTuple):
     code: int | None  # None after a timeout, -1 after a signal
     stdout: str
     stderr: str
-
-
-class Lifeline(NamedTuple):
-    pipe: int  # takes the id of the process group
-    mark: int  # the limit on resident memory, in bytes, that its processes are to have; 0 if there is no such mark
 
 
 class _Output(asyncio.SubprocessProtocol):
@@ -104,13 +86,12 @@ async def run_process(
     finished = None
     try:
         argv, environ = _confined(scene, command, sandbox, container)
-        start = partial(_run, argv, workspace.root, environ, timeout, most, marked=sandbox.kind == "none")
         if not stdin:
-            return (finished := await start())
+            return (finished := await _run(argv, workspace.root, environ, timeout, most))
         with tempfile.TemporaryFile() as file:
             file.write(stdin)
             file.seek(0)
-            return (finished := await start(file.fileno()))
+            return (finished := await _run(argv, workspace.root, environ, timeout, most, file.fileno()))
     finally:
         # Killing the engine's client would leave the command running in its container.
         if is_line and (finished is None or finished.code is None or not scene.sandboxes):
@@ -138,20 +119,14 @@ def _confined(
 
 
 @asynccontextmanager
-async def lifeline() -> AsyncIterator[Lifeline]:
-    """The group and all that bears the mark are killed when the block ends, or this process does."""
+async def lifeline() -> AsyncIterator[int]:
+    """A pipe to write a process group's id to. The group is killed when the block ends, or this process does."""
     watched, pipe = os.pipe()
-    mark = (1 << 60) + (int.from_bytes(os.urandom(6)) << 10) if sys.platform == "linux" else 0
     try:
         watchdog = await asyncio.create_subprocess_exec(
-            *("/bin/sh", "-c", _WATCHDOG, str(mark)),
-            stdin=watched,
-            stdout=DEVNULL,
-            stderr=DEVNULL,
-            env={},
-            start_new_session=True,
+            "/bin/sh", "-c", _WATCHDOG, stdin=watched, stdout=DEVNULL, stderr=DEVNULL, env={}, start_new_session=True
         )
-        yield Lifeline(pipe, mark)
+        yield pipe
     finally:
         os.close(watched)
         os.close(pipe)
@@ -159,20 +134,12 @@ async def lifeline() -> AsyncIterator[Lifeline]:
 
 
 async def _run(
-    argv: Sequence[str],
-    directory: str,
-    environ: Mapping[str, str],
-    timeout: float | None,
-    most: int,
-    *source: int,
-    marked: bool,
+    argv: Sequence[str], directory: str, environ: Mapping[str, str], timeout: float | None, most: int, *source: int
 ) -> Finished:
-    """A sandbox ends its own processes, and the helpers of a container engine must live, so they are not `marked`."""
-    async with lifeline() as (pipe, mark):
-        kibibytes = str(mark >> 10) if marked and mark else ""
+    async with lifeline() as pipe:
         launch = asyncio.get_running_loop().subprocess_exec(
             lambda: _Output(most),
-            *("/bin/sh", "-c", _LAUNCHER, f"/dev/fd/{source[0]}" if source else os.devnull, kibibytes, *argv),
+            *("/bin/sh", "-c", _LAUNCHER, f"/dev/fd/{source[0]}" if source else os.devnull, *argv),
             pass_fds=source,
             stdin=pipe,
             cwd=directory,

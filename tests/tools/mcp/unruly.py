@@ -31,7 +31,7 @@ def flood(chunk):
 
 def helper():
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    return subprocess.Popen(["sleep", "100"], start_new_session=sys.platform == "linux").pid
+    return subprocess.Popen(["sleep", "100"]).pid
 
 
 def ping():

@@ -5,9 +5,7 @@ The SDK's own launcher has no limit on a line, and leaves the child running if w
 
 import asyncio
 import os
-import resource
 import signal
-import sys
 from asyncio.subprocess import SubprocessStreamProtocol
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
@@ -69,7 +67,7 @@ class StdioLink:
         server = self._server
         async with AsyncExitStack() as stack:
             with anyio.CancelScope(shield=True):
-                pipe, mark = await stack.enter_async_context(lifeline())
+                pipe = await stack.enter_async_context(lifeline())
                 try:
                     process, child = await asyncio.get_running_loop().subprocess_exec(
                         _Child, server.command or "", *server.args, env=server.env, start_new_session=True
@@ -78,9 +76,6 @@ class StdioLink:
                     await stack.aclose()
                     raise LeviathError(f"cannot run '{server.command}': {error.strerror}") from None
             os.write(pipe, b"%d\n" % process.get_pid())
-            if sys.platform == "linux":
-                with suppress(OSError, ValueError):  # it has exited already, or is held to a lower limit
-                    resource.prlimit(process.get_pid(), resource.RLIMIT_RSS, (mark, resource.RLIM_INFINITY))
             assert child.stdin and child.stdout
             heard, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
             outgoing, told = anyio.create_memory_object_stream[SessionMessage]()
