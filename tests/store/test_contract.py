@@ -117,7 +117,7 @@ async def test_a_reader_that_follows_several_writers_misses_no_row(journals):
         for position, run_id, line in rows:  # noqa: B007
             seen[run_id].append(int(line))
         await asyncio.sleep(0)
-    assert seen == dict.fromkeys("abc", [*range(40)]) and position == stored.newest_position()
+    assert seen == {name: [*range(40)] for name in "abc"} and position == stored.newest_position()
 
 
 async def test_reads_in_one_moment_see_one_commit(journals):

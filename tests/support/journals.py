@@ -89,7 +89,8 @@ class PostgresJournals(_Journals):
         journal.add(Birth(pen.run_id, pen.root))
 
     async def seize(self, journal, run_id):
-        assert await journal.take(run_id, epoch := time.time_ns() // 1000)
+        epoch = time.time_ns() // 1000
+        assert await journal.take(run_id, epoch)
         return epoch
 
     def execute(self, statement):
