@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 
 import pytest
 from support.lev import stage
@@ -93,3 +94,9 @@ def test_a_reply_holds_so_many_paths_and_calls(lev):
     run = lev.spawn(calls("read_files", paths=["a"] * 1001), Answer(calls=[("read_files", {})] * 10_001))
     assert "more than 10,000 tool calls" in lev.wait(run, "error")["error"]
     assert "<= 1000" in lev.model.requests[1].results[0]
+
+
+def test_an_editor_s_message_has_a_size(lev):
+    process = lev.start("agent-client", stdin=subprocess.PIPE)
+    _, stderr = process.communicate("x" * 65 * MIB)
+    assert stderr == "error: the editor sent a message of over 64 MiB: send less\n"

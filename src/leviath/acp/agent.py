@@ -31,6 +31,8 @@ PARTING_SECS = 0.3  # for the answers to requests that came just before the end 
 
 
 class _Lines(NdjsonTransport):
+    overflowed = False
+
     async def receive(self) -> dict[str, Any] | None:
         while True:
             try:
@@ -43,7 +45,8 @@ class _Lines(NdjsonTransport):
         try:
             return await self._reader.readline()
         except ValueError:
-            raise LeviathError(f"the editor sent a message of over {MAX_REQUEST_BYTES >> 20} MiB") from None
+            self.overflowed = True
+            return b""
 
 
 class Leviath:
@@ -70,11 +73,14 @@ class Leviath:
             with suppress(RequestError) if is_notification else nullcontext():  # nobody is there to be told
                 return await route(method, params, is_notification)
 
-        async with Connection(handle, _Lines(reader, MessageSender(writer)), listening=False) as connection:
+        lines = _Lines(reader, MessageSender(writer))
+        async with Connection(handle, lines, listening=False) as connection:
             client, route = AgentSideConnection.attach(cast(Agent, self), connection)
             self._client = cast(Client, client)
             await connection.main_loop()
             await asyncio.sleep(PARTING_SECS)
+        if lines.overflowed:
+            raise LeviathError(f"the editor sent a message of over {MAX_REQUEST_BYTES >> 20} MiB: send less")
 
     async def initialize(self, **_: Any) -> schema.InitializeResponse:
         takes = schema.PromptCapabilities(image=True, audio=True, embedded_context=True)
