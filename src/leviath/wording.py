@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from leviath.terminal import harmless
+from leviath.safe_text import harmless
 
 STATUS_LABELS = {
     "starting": "idle",

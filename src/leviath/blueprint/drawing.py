@@ -10,7 +10,7 @@ from itertools import count
 from rich.cells import cell_len
 
 from leviath.blueprint.model import Blueprint, Edge, Stage
-from leviath.terminal import harmless
+from leviath.safe_text import harmless
 
 _WIDEST_BOX, _NARROWEST_BOX, _MOST_LANES = 76, 24, 12
 _UP, _DOWN, _LEFT, _RIGHT = 1, 2, 4, 8

@@ -70,7 +70,7 @@ class Commands(click.Group):
             message = "interrupted"
         except (LeviathError, OSError) as error:
             message = str(error)
-        from leviath.terminal import harmless
+        from leviath.safe_text import harmless
 
         click.echo(f"error: {harmless(message)}", err=True)
         ctx.exit(1)

@@ -16,7 +16,7 @@ from leviath.cli.typed import edit
 from leviath.cli.view import Json, PlainView
 from leviath.daemon.client import DaemonAway
 from leviath.errors import LeviathError
-from leviath.terminal import harmless
+from leviath.safe_text import harmless
 from leviath.wording import one_line, subject
 
 # Yields each prompt, is sent the line that was typed, and returns an `Answer`.

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from leviath.errors import LeviathError, did_you_mean
-from leviath.terminal import harmless
+from leviath.safe_text import harmless
 
 TEMPLATES = ("default", "coder", "researcher")
 _TEMPLATE_DIRECTORY = Path(__file__).parent.parent / "blueprint" / "templates"

@@ -18,8 +18,8 @@ from leviath.config.load import load_config
 from leviath.config.model import Config
 from leviath.errors import LeviathError
 from leviath.lint.dependencies import unmet
+from leviath.safe_text import harmless
 from leviath.setup.dependencies import plan
-from leviath.terminal import harmless
 
 
 @click.group("deps")

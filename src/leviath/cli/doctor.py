@@ -9,8 +9,8 @@ import msgspec
 
 from leviath.cli import reach
 from leviath.cli.output import json_option, print_json
+from leviath.safe_text import harmless
 from leviath.setup.doctor import examine
-from leviath.terminal import harmless
 
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
 

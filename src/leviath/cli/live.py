@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from leviath.cli.view import Json, PlainView
-from leviath.terminal import harmless
+from leviath.safe_text import harmless
 from leviath.wording import one_line, status_in_words
 
 STYLES = {"stage": "bold cyan", "call": "blue", "result": "dim", "usage": "dim", "note": "dim", "warning": "yellow"}

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from leviath.terminal import harmless
+from leviath.safe_text import harmless
 from leviath.wording import one_line
 
 TOKEN_COLUMNS = {

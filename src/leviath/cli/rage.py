@@ -13,8 +13,8 @@ import click
 from leviath.blueprint.locate import locate
 from leviath.cli import reach
 from leviath.cli.output import note, say
-from leviath.config.edit import write_private
 from leviath.errors import LeviathError
+from leviath.files import write_private
 from leviath.setup.report import Topic, zipped
 
 _ABOUT = click.Choice(["setup", "run", "agent", "other"])

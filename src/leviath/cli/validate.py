@@ -23,8 +23,8 @@ from leviath.lint.scripts import require_compiling
 from leviath.lint.subject import Subject
 from leviath.paths import Home
 from leviath.providers.choose import input_types, survey
+from leviath.safe_text import harmless
 from leviath.scripts.provider import ProviderScripts
-from leviath.terminal import harmless
 
 _LABELS = {"error": ("ERR ", "red"), "warning": ("WARN", "yellow"), "note": ("NOTE", "blue")}
 

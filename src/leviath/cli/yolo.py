@@ -12,6 +12,7 @@ from msgspec import to_builtins
 from leviath.cli import reach
 from leviath.cli.output import json_option, note, print_json, print_table, say
 from leviath.errors import LeviathError
+from leviath.files import write_private
 from leviath.guard.yolo import load_profile, load_profiles
 from leviath.settings import Policy
 from leviath.setup.trials import GROUPS, Kind, Trial, judge
@@ -114,11 +115,8 @@ def _object(text: str) -> dict[str, Any]:
 @click.option("--force", is_flag=True, help="Replace the file that is there.")
 def init(force: bool) -> None:
     """Write a yolo.toml to start from."""
-    from leviath.config.edit import write_private
-
     path = reach.home().yolo_file
     if path.exists() and not force:
         raise LeviathError(f"{path} exists: edit it, or replace it with --force")
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     write_private(path.resolve(), STARTER)
     say(f"wrote {path}")

@@ -11,9 +11,10 @@ from itertools import count, takewhile
 from leviath.cluster.detached import Detached
 from leviath.cluster.servers import Servers, comes_up, find_programs
 from leviath.config.cluster import require_extra
-from leviath.config.edit import edit_config, locked
+from leviath.config.edit import edit_config
 from leviath.config.file import read_settings
 from leviath.errors import LeviathError
+from leviath.files import locked
 from leviath.paths import Home
 from leviath.tomlfile import TomlFile, read_text
 

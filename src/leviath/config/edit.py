@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
-import os
-import tempfile
 from collections.abc import Callable, Iterator, MutableMapping
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -14,6 +11,7 @@ import tomlkit
 
 from leviath.config.file import checked_mime_rows, checked_settings
 from leviath.errors import LeviathError
+from leviath.files import locked, write_private
 from leviath.paths import Home
 from leviath.settings import McpServer
 from leviath.tomlfile import TomlFile, read_text
@@ -51,24 +49,11 @@ def add_mcp_server(document: Table, server: McpServer) -> None:
     document.setdefault("mcp_servers", tomlkit.aot()).append(entry)
 
 
-def write_private(path: Path, content: str | bytes) -> None:
-    """Replace a file in one step with one that only its owner can read."""
-    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
-    try:
-        with open(descriptor, "wb") as file:
-            file.write(content.encode() if isinstance(content, str) else content)
-            file.flush()
-            os.fsync(descriptor)
-        os.replace(draft, path)
-    finally:
-        Path(draft).unlink(missing_ok=True)
-
-
 @contextmanager
 def edit_toml(path: Path, check: Callable[[TomlFile, Path], object]) -> Iterator[tomlkit.TOMLDocument]:
     """As `edit_config`, for any file. `check` raises LeviathError if the result would not load."""
     path = path.resolve()  # a link into the user's dotfiles stays a link
-    with locked(path.parent):
+    with locked(path.parent):  # or one of two commands would lose its change
         try:
             before = read_text(path).removeprefix("\ufeff") if path.exists() else ""
             TomlFile(before)
@@ -83,15 +68,3 @@ def edit_toml(path: Path, check: Callable[[TomlFile, Path], object]) -> Iterator
             raise LeviathError(f"nothing was saved, because the result would not load: {error}") from None
         if after != before:
             write_private(path, after)
-
-
-@contextmanager
-def locked(directory: Path) -> Iterator[None]:
-    """Two commands that edit at once take turns, so that neither loses the other's change."""
-    directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-    descriptor = os.open(directory, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec import json
 
 from leviath.context.messages import AssistantMessage
+from leviath.safe_text import first_bytes
 
 BYTES_PER_TOKEN = 4
 NOTICE_TOKENS = 10  # what the notice of a cut takes at most
@@ -31,7 +32,7 @@ def cap(text: str, tokens: int) -> str:
     size, limit = _bytes(text), tokens * BYTES_PER_TOKEN
     if size <= limit:
         return text
-    head = text[:limit].encode(errors="replace")[:limit].decode(errors="ignore")
+    head = first_bytes(text, limit)
     return f"{head}\n[cut: {size - _bytes(head)} bytes truncated]"
 
 

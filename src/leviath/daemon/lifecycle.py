@@ -13,6 +13,7 @@ from leviath.daemon import lock
 from leviath.daemon.client import Connection, control_timeout, try_connect
 from leviath.daemon.wire import build
 from leviath.errors import LeviathError
+from leviath.files import locked
 from leviath.paths import Home
 
 STOP_SECS = 5
@@ -25,7 +26,7 @@ def foreground_command(socket_path: str | None) -> list[str]:
 
 def start(home: Home, socket_path: str | None = None) -> Connection:
     """Connect to a daemon of this build, which is started if there is none."""
-    with lock.taking_turns(home):
+    with locked(home.root, "daemon.start.lock"):
         if connection := try_connect(socket_path or home.socket):
             if connection.greeting["build"] == build():
                 return connection

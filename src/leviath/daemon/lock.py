@@ -5,19 +5,12 @@ from __future__ import annotations
 import fcntl
 import os
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from leviath.errors import LeviathError
 from leviath.paths import Home
 
 POLL_SECS = 0.01
 _CLAIM_TRIES = 30  # `holder` takes the lock for an instant, so one refusal proves nothing
-
-
-def _open(home: Home, path: os.PathLike[str]) -> int:
-    os.makedirs(home.directory, mode=0o700, exist_ok=True)
-    return os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
 
 
 def _try_lock(descriptor: int, mode: int) -> bool:
@@ -30,7 +23,8 @@ def _try_lock(descriptor: int, mode: int) -> bool:
 
 def claim(home: Home) -> int:
     """Become the daemon of `home`. Returns the locked file's descriptor, which is never closed."""
-    descriptor = _open(home, home.pid_file)
+    os.makedirs(home.directory, mode=0o700, exist_ok=True)
+    descriptor = os.open(home.pid_file, os.O_RDWR | os.O_CREAT, 0o600)
     for _ in range(_CLAIM_TRIES):
         if _try_lock(descriptor, fcntl.LOCK_EX):
             os.ftruncate(descriptor, os.write(descriptor, f"{os.getpid()}\n".encode()))
@@ -50,14 +44,3 @@ def holder(home: Home) -> int | None:
     except FileNotFoundError:
         pass
     return None
-
-
-@contextmanager
-def taking_turns(home: Home) -> Iterator[None]:
-    """Commands that would start or replace the daemon do so one at a time."""
-    descriptor = _open(home, home.root / "daemon.start.lock")
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)

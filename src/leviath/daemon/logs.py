@@ -8,7 +8,7 @@ from io import TextIOWrapper
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
-from leviath.terminal import harmless
+from leviath.safe_text import harmless
 
 
 class _Formatter(logging.Formatter):

@@ -20,8 +20,8 @@ from leviath.paths import Home
 from leviath.runs.history import History
 from leviath.runs.host import Host
 from leviath.runs.records import Question, RunRecord
+from leviath.safe_text import harmless
 from leviath.setup.agents import Listed, listing
-from leviath.terminal import harmless
 
 POLL_SECS = 1
 SILENCE_SECS = 3

@@ -19,10 +19,10 @@ from leviath.dash.looks import BRIGHT, CYAN, FAINT, GREEN, HEADING, RED, text
 from leviath.dash.pager import Pager, Row
 from leviath.dash.screens import Page
 from leviath.errors import LeviathError
+from leviath.safe_text import harmless
 from leviath.settings import McpServer
 from leviath.setup import agents
 from leviath.setup.browser import open_page
-from leviath.terminal import harmless
 from leviath.tomlfile import read_text
 from leviath.tools.mcp import catalog
 from leviath.wording import one_line

@@ -18,9 +18,9 @@ from leviath.dash.pager import Pager
 from leviath.errors import LeviathError
 from leviath.paths import expand_home, user_home
 from leviath.runs.records import Answer, Question, RunRecord, SpawnRequest
+from leviath.safe_text import harmless
 from leviath.setup.agents import Listed
 from leviath.setup.workdirs import too_wide
-from leviath.terminal import harmless
 from leviath.wording import subject
 
 if TYPE_CHECKING:

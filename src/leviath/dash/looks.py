@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from rich.text import Text
 
-from leviath.terminal import harmless
+from leviath.safe_text import harmless
 
 THEME = "tokyo-night"
 BLUE, CYAN, GREEN, YELLOW, RED, PURPLE = "#7aa2f7", "#7dcfff", "#9ece6a", "#e0af68", "#f7768e", "#bb9af7"

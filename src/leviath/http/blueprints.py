@@ -9,8 +9,8 @@ from msgspec import Struct, structs
 
 from leviath.blueprint.load import BlueprintError, Loaded, drafted, load
 from leviath.blueprint.locate import BUNDLED, MANIFEST, installed
-from leviath.config.edit import write_private
 from leviath.errors import LeviathError, did_you_mean
+from leviath.files import write_private
 from leviath.http.call import Call, Json, Positive, Refusal, refused_as
 from leviath.http.paging import Order, Page, Pager, Words
 from leviath.lint.rules import lint
@@ -170,6 +170,5 @@ def _save(call: Call, name: str, path: Path, text: str) -> Item:
     loaded, verdict = _checked(call, text, path, None)
     if loaded is None:
         raise LeviathError(f"the blueprint was not saved: {'; '.join(verdict.errors)}")
-    path.parent.mkdir(parents=True, exist_ok=True)
     write_private(path, text)
     return _item(name, loaded)

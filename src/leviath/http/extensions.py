@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from leviath.blueprint.load import parse
 from leviath.blueprint.stage import Hooks
-from leviath.config.edit import write_private
 from leviath.errors import LeviathError
+from leviath.files import write_private
 from leviath.guard import names
 from leviath.http import blueprints
 from leviath.http.call import Call, Json, Refusal, inside, refused_as
@@ -99,7 +99,6 @@ def put_script(call: Call, kind: Kind, name: str, body: Source, agent: str = "")
     folder, path = _place(call, kind, name, blueprints.own_manifest(call, agent) if agent else None)
     if fault := _fault(kind, body.content, path):
         raise LeviathError(f"the script was not saved: {fault}")
-    path.parent.mkdir(parents=True, exist_ok=True)
     write_private(path, body.content)
     return _script(kind, folder, path, agent)
 

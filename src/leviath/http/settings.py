@@ -8,10 +8,10 @@ from tempfile import TemporaryDirectory
 from msgspec import UNSET, Struct, UnsetType, structs, to_builtins
 
 from leviath import __version__
-from leviath.config.edit import write_private
 from leviath.config.file import checked_settings
 from leviath.config.model import PROVIDER_VARIABLES, ModelProvider
 from leviath.errors import LeviathError
+from leviath.files import write_private
 from leviath.guard.yolo import load_profile, load_profiles
 from leviath.http.call import Call, Json, Refusal, refused_as
 from leviath.mime.rows import MimeRow

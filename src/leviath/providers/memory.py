@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -82,8 +81,7 @@ def research(memory: Memory, wanted: Iterable[tuple[str, str]]) -> Memory:
 
 def store(memory: Memory, path: Path) -> None:
     """Replaces the file whole. Failing to write it only costs the next command time."""
-    draft = path.with_name(f"{path.name}.{os.urandom(4).hex()}")
+    from leviath.files import write_private
+
     with suppress(OSError):
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        draft.write_bytes(msgspec.json.encode(memory))
-        draft.replace(path)
+        write_private(path, msgspec.json.encode(memory))

@@ -11,6 +11,7 @@ from leviath.config.model import PROVIDER_VARIABLES, Config, ModelProvider
 from leviath.errors import did_you_mean
 from leviath.providers import known
 from leviath.providers.contract import ProviderScript
+from leviath.safe_text import public_url, scrub
 
 LOCAL = "local"
 MIB = 1024 * 1024
@@ -146,15 +147,11 @@ class Route(Struct, frozen=True):
     @property
     def address(self) -> str:
         """The base URL without the parts that may be secret."""
-        return re.sub(r"//[^/]*@", "//", self.base_url.partition("?")[0])
+        return public_url(self.base_url)
 
     def scrub(self, text: str) -> str:
-        text = text.replace(self.base_url, self.address)
         secrets = (*self.secrets, *(self.script.secrets if self.script else ()))
-        for secret in sorted(secrets, key=len, reverse=True):  # one may hold another
-            # A very short secret is a placeholder, and hiding it would garble the message around it.
-            text = text.replace(secret, "[redacted]") if len(secret) > 5 else text
-        return text
+        return scrub(text.replace(self.base_url, self.address), secrets)
 
 
 def vendor_of(config: Config, provider: str) -> Vendor | None:

@@ -16,8 +16,8 @@ from leviath.runs import events as e
 from leviath.runs import taint, views
 from leviath.runs.narration import Narrator, logged
 from leviath.runs.state import State
+from leviath.safe_text import harmless
 from leviath.store.database import Database
-from leviath.terminal import harmless
 
 log = logging.getLogger("leviath")
 

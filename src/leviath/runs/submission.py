@@ -13,6 +13,7 @@ from leviath.runs import artifacts, output_spec
 from leviath.runs import events as e
 from leviath.runs.live import Run
 from leviath.runs.records import Output
+from leviath.safe_text import first_bytes
 from leviath.tools.run_level import SubmitOutput
 
 MAX_ANSWER_BYTES = 256 * 1024
@@ -45,10 +46,9 @@ async def submit_output(run: Run, index: int, call: SubmitOutput) -> str | None:
 
 
 def bounded(output: Output) -> Output:
-    data = output.content.encode()
-    if len(data) <= MAX_ANSWER_BYTES:
+    if len(output.content.encode()) <= MAX_ANSWER_BYTES:
         return output
-    return structs.replace(output, content=data[:MAX_ANSWER_BYTES].decode(errors="ignore"), truncated=True)
+    return structs.replace(output, content=first_bytes(output.content, MAX_ANSWER_BYTES), truncated=True)
 
 
 def _emptiness(run: Run, content: str) -> str | None:

@@ -11,6 +11,7 @@ from leviath.runs import events as e
 from leviath.runs.asking import Interrupted, call
 from leviath.runs.live import Run
 from leviath.runs.state import State
+from leviath.safe_text import first_bytes
 
 log = logging.getLogger("leviath")
 
@@ -30,7 +31,7 @@ def is_wanted(state: State) -> bool:
 
 
 async def give_title(run: Run) -> None:
-    task = run.state.launch.task.encode()[:TASK_BYTES].decode(errors="ignore")
+    task = first_bytes(run.state.launch.task, TASK_BYTES)
     problem = None
     for model in run.state.plan.sources.models.titlers:
         request = Request(

@@ -1,19 +1,18 @@
 """Scripts that judge: validators, mime and dependency checks. `()` or blank text passes; other text complains."""
 
 import os
-import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from msgspec import Struct
 
 from leviath.errors import LeviathError
+from leviath.safe_text import MASK, scrub
 from leviath.scripts.script import Kind, Script, describe, evaluate, on_thread
 
 _VALIDATOR = Kind(operations=100_000)
 _MIME_CHECK = Kind(operations=5_000_000)
 _DEPENDENCY = Kind(operations=1_000_000)
-_MASK = "[redacted]"
 
 
 class Pass(Struct, frozen=True):
@@ -57,14 +56,14 @@ def check_dependency(script: Script, environment: Mapping[str, str], is_secret: 
     verdict = _masked_check(script, environment, is_secret)
     if isinstance(verdict, Pass) or (isinstance(verdict, Complaint) and _is_written_in(script, verdict.text)):
         return verdict
-    blind = {name: _MASK if is_secret(name) and value.strip() else value for name, value in environment.items()}
+    blind = {name: MASK if is_secret(name) and value.strip() else value for name, value in environment.items()}
     if verdict == _masked_check(script, blind, is_secret):
         return verdict
-    return type(verdict)(f"what {script.name} said is {_MASK}, because it was made from a secret's value")
+    return type(verdict)(f"what {script.name} said is {MASK}, because it was made from a secret's value")
 
 
 def _is_written_in(script: Script, text: str) -> bool:
-    return all(piece in script.source for piece in text.split(_MASK, 2))
+    return all(piece in script.source for piece in text.split(MASK, 2))
 
 
 def _masked_check(script: Script, environment: Mapping[str, str], is_secret: Callable[[str], bool]) -> Verdict:
@@ -96,8 +95,7 @@ def probes(
         return os.path.exists(path)
 
     def masked(text: str) -> str:
-        longest_first = sorted(secrets, key=len, reverse=True)
-        return re.sub("|".join(map(re.escape, longest_first)), _MASK, text) if secrets else text
+        return scrub(text, secrets, shortest=1)  # the script read each one, so none is there by chance
 
     return {"has_env": has_env, "env": env, "path_exists": path_exists}, masked
 

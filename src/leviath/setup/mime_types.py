@@ -9,10 +9,11 @@ from typing import Any
 import msgspec
 import tomlkit
 
-from leviath.config.edit import Table, edit_mime_types, write_private
+from leviath.config.edit import Table, edit_mime_types
 from leviath.config.file import read_mime_check
 from leviath.config.model import Config
 from leviath.errors import LeviathError, did_you_mean
+from leviath.files import write_private
 from leviath.guard.environment import is_secret
 from leviath.mime.builtin import BUILTIN_ROWS
 from leviath.mime.measure import measure
@@ -115,7 +116,6 @@ def init(home: Home, *, force: bool) -> None:
     path = home.mime_types_file
     if path.exists() and not force:
         raise LeviathError(f"{path} already exists: add --force to replace it")
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     write_private(path, TEMPLATE)
 
 

@@ -21,6 +21,7 @@ from leviath.errors import LeviathError
 from leviath.guard.environment import is_secret
 from leviath.paths import Home
 from leviath.runs.history import read_record
+from leviath.safe_text import encodable
 from leviath.setup.doctor import examine
 from leviath.setup.secrets import Scrubber, masked
 from leviath.store.opening import open_store
@@ -56,7 +57,7 @@ def _json(value: object) -> bytes:
 def _overview(topic: Topic, home: Home, environ: Mapping[str, str]) -> Files:
     overview = {
         "about": topic.about,
-        "note": topic.note.encode(errors="replace").decode(),
+        "note": encodable(topic.note),
         "version": __version__,
         "python": platform.python_version(),
         "system": platform.platform(),
@@ -90,7 +91,7 @@ def _run(topic: Topic, home: Home) -> Files:
     """The run and its descendants: their events, and their directories."""
     if topic.run is None:
         return
-    with closing(open_store(home)) as database:
+    with closing(open_store(home, topic.run)) as database:
         family = [database.resolve(topic.run)]
         for run_id in family:
             family += read_record(database.row(run_id).record).children

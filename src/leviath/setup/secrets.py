@@ -16,10 +16,9 @@ from leviath.config.model import PROVIDER_VARIABLES
 from leviath.errors import LeviathError
 from leviath.guard.environment import is_secret
 from leviath.paths import Home
+from leviath.safe_text import MASK, SHORTEST_SECRET, scrub
 from leviath.tomlfile import TomlFile, read_text
 
-MASK = "[redacted]"
-SHORTEST = 6  # a shorter value is a placeholder, and hiding it everywhere would garble the rest
 _OPAQUE_TABLES = ("headers", "env")  # as endings of keys; any value in one may be a secret
 _SECRET_KEY = r"(?:key|token|secret|password|passwd|auth|authorization|credential|cookie|dsn)"
 _IS = r"""\\?["']?[ \t]{0,9}[=:][ \t]{0,9}\\?["']"""  # between a name and its quoted value, even inside a JSON string
@@ -31,8 +30,8 @@ _SHAPES = (
     r"()\b(?:sk-|xai-|msy_|gh[pousr]_|github_pat_|glpat-|hf_|xox[abprs]-|AIza|AKIA|ASIA|ABSK|eyJ)[\w.+/=-]{16,}",
     r"((?i:bearer|basic) )[\w.+/=~-]{16,}",
     r"(://)[^/\s\"'@]{1,500}(?=@)",
-    rf"((?i:{_SECRET_KEY})=)[^\s&\"'\\$]{{{SHORTEST},}}",
-    rf"""((?i:api_?key|token|secret|password|authorization){_IS})[^"'\\\n$]{{{SHORTEST},}}""",
+    rf"((?i:{_SECRET_KEY})=)[^\s&\"'\\$]{{{SHORTEST_SECRET},}}",
+    rf"""((?i:api_?key|token|secret|password|authorization){_IS})[^"'\\\n$]{{{SHORTEST_SECRET},}}""",
 )
 
 
@@ -44,12 +43,10 @@ class Scrubber:
             value.strip() for value in _known(home, environ, files) if not ("${" in value or os.path.isdir(value))
         }
         values |= {value.rpartition(" ")[2] for value in values}  # as in "Bearer abc"
-        spellings = {spelling for value in values for spelling in (value, json.dumps(value)[1:-1])}
-        self._known = sorted((os.fsencode(it) for it in spellings if len(it) >= SHORTEST), key=len, reverse=True)
+        self._known = {spelling for value in values for spelling in (value, json.dumps(value)[1:-1])}
 
     def __call__(self, data: bytes) -> bytes:
-        for secret in self._known:
-            data = data.replace(secret, MASK.encode())
+        data = os.fsencode(scrub(os.fsdecode(data), self._known))
         for shape in _SHAPES:
             data = re.sub(shape.encode(), rb"\1" + MASK.encode(), data)
         return data

@@ -11,6 +11,7 @@ from typing import Any, Self
 from msgspec import Struct
 
 from leviath.errors import LeviathError
+from leviath.safe_text import encodable
 
 FORMAT_VERSION = 1
 HASH = re.compile(rb'"([0-9a-f]{64})"')  # how an event names a blob
@@ -110,7 +111,7 @@ class Database(ABC):
 
     def resolve(self, prefix: str) -> str:
         """The one run whose id is `prefix` or starts with it."""
-        text = prefix.encode(errors="replace").decode().replace("\0", "?")
+        text = encodable(prefix).replace("\0", "?")
         query = "select id from runs where id >= ? and id < ? order by id limit 6"
         found = [str(run_id) for (run_id,) in self.query(query, (text, text + "\x7f"))] if text else []
         if not found:

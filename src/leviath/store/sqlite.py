@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from leviath.errors import LeviathError
+from leviath.files import locked
 from leviath.store.database import FORMAT_VERSION, HASH, Database, Values
 
 BUSY_SECS = 30
@@ -71,7 +72,8 @@ def connect(path: Path, cached_statements: int = 128) -> sqlite3.Connection:
         )
         connection.execute("pragma cache_size = -512")  # KB: the system caches the file too
         if _version(connection) == 0:
-            _create(connection, path)
+            with locked(path.parent):  # SQLite does not wait for a busy database when it switches to WAL
+                connection.executescript(_TABLES)
         if (version := _version(connection)) != FORMAT_VERSION:
             raise LeviathError(f"{path} has format {version}, and this leviath reads {FORMAT_VERSION}: upgrade leviath")
     except (OSError, sqlite3.Error) as error:
@@ -82,18 +84,6 @@ def connect(path: Path, cached_statements: int = 128) -> sqlite3.Connection:
 
 def _version(connection: sqlite3.Connection) -> int:
     return int(connection.execute("pragma user_version").fetchone()[0])
-
-
-def _create(connection: sqlite3.Connection, path: Path) -> None:
-    import fcntl
-
-    # SQLite does not wait for a busy database when it switches to WAL, so creators take turns.
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        fcntl.flock(folder, fcntl.LOCK_EX)
-        connection.executescript(_TABLES)
-    finally:
-        os.close(folder)
 
 
 class Sqlite(Database):

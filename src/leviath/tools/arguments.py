@@ -5,6 +5,7 @@ from typing import Any, NoReturn
 from msgspec import Meta, Struct, json
 
 from leviath.context.messages import ToolSpec
+from leviath.safe_text import first_bytes
 
 _VIOLATIONS_SHOWN = 3
 _VIOLATION_BYTES = 256
@@ -66,7 +67,7 @@ def violations(schema: dict[str, Any], arguments: dict[str, Any]) -> str:
     errors = schema_errors(compiled, arguments) if (compiled := validator(schema)) else []
     shown = []
     for error in errors[:_VIOLATIONS_SHOWN]:
-        message = error.message.encode()[:_VIOLATION_BYTES].decode(errors="ignore")
+        message = first_bytes(error.message, _VIOLATION_BYTES)
         shown.append(f"/{'/'.join(map(str, error.instance_path))}: {message}")
     if len(errors) > len(shown):
         shown.append(f"and {len(errors) - len(shown)} more")

@@ -10,6 +10,7 @@ from msgspec import Struct, ValidationError, convert, structs
 from leviath.context import tools as context_tools
 from leviath.context.messages import ToolSpec
 from leviath.guard import names
+from leviath.safe_text import encodable
 from leviath.tools import info, installing, parts, reading, run_level, searching, shell, writing
 from leviath.tools.arguments import describe, violations
 from leviath.tools.found import FileTool, FoundTool, ServerTool
@@ -68,7 +69,7 @@ def _total(name: str, run: Run) -> Run:
             outcome = Outcome(failure(error, getattr(arguments, "path", name)))
         if outcome.text.isascii():
             return outcome
-        return structs.replace(outcome, text=outcome.text.encode(errors="replace").decode())
+        return structs.replace(outcome, text=encodable(outcome.text))
 
     return total
 

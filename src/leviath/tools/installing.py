@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from leviath.blueprint.locate import BUNDLED
 from leviath.errors import LeviathError
+from leviath.files import write_private
 from leviath.guard import names
 from leviath.settings import canonical_tool
 from leviath.tools.arguments import doc
@@ -45,8 +46,6 @@ async def install_global_tool(call: InstallGlobalTool, scene: Scene) -> Outcome:
 
 
 def _install(call: InstallSelfTool, directory: Path, scene: Scene) -> Outcome:
-    from leviath.config.edit import write_private
-
     agent, size = scene.guard.blueprint.agent, len(call.source.encode())
     path = directory / f"{call.name}.rhai"
     if size > MAX_SOURCE_BYTES:
@@ -57,7 +56,6 @@ def _install(call: InstallSelfTool, directory: Path, scene: Scene) -> Outcome:
     if path.exists() and not call.overwrite:
         raise LeviathError(f"{path} exists: pass overwrite = true to replace it")
     header = f"// Installed by agent {agent.name!a} in run {scene.run_id} at {datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}\n"
-    directory.mkdir(mode=0o700, parents=True, exist_ok=True)
     write_private(path, header + call.source)
     when = "the next run" if agent.tool_rescan == "at_spawn" else "the next turn"
     return Outcome(f"Installed {path}. From {when}, a stage that grants it or @scripts can call it.", written=size)

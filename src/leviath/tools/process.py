@@ -153,13 +153,17 @@ async def _run(
             in_time = await _wait(output.exited, timeout)
         finally:
             process, output = await launching
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.get_pid(), signal.SIGKILL)
+            signal_group(process, signal.SIGKILL)
             try:
                 await _wait(output.drained, _DRAIN_SECS)
             finally:
                 process.close()
     return Finished(max(process.get_returncode() or 0, -1) if in_time else None, output.text(1), output.text(2))
+
+
+def signal_group(process: asyncio.SubprocessTransport, number: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.get_pid(), number)
 
 
 async def _wait(event: asyncio.Event, seconds: float | None) -> bool:

@@ -18,6 +18,7 @@ from leviath.mime.parts import File, Part
 from leviath.providers.network import proxy_for
 from leviath.providers.vendors import max_part_bytes
 from leviath.rhai.display import display
+from leviath.safe_text import first_bytes
 from leviath.scripts.script import Script
 from leviath.scripts.tools import run_tool
 from leviath.tools.found import FileTool
@@ -205,8 +206,8 @@ class _Host:
 
 
 def _cut(text: str) -> str:
-    data = text.encode(errors="replace")
-    return text if len(data) <= MAX_TEXT_BYTES else data[:MAX_TEXT_BYTES].decode(errors="ignore") + _CUT
+    start = first_bytes(text, MAX_TEXT_BYTES)
+    return text if len(start) == len(text) else start + _CUT
 
 
 def _text_of(response: Response) -> str:

@@ -10,6 +10,7 @@ from leviath.errors import LeviathError
 from leviath.guard.patterns import text_glob
 from leviath.guard.shell import read_line
 from leviath.guard.workspace import OutOfReach, real_path, within
+from leviath.safe_text import encodable, first_bytes
 from leviath.tools.outcome import FAILURES, failure
 from leviath.tools.process import run_process
 from leviath.tools.reading import head
@@ -90,7 +91,7 @@ class Sources:
             except FAILURES as error:
                 faults.append(failure(error, written).removeprefix("[error] "))
                 continue
-            shown = os.path.normpath(os.path.join(*self._split(written))).encode(errors="replace").decode()
+            shown = encodable(os.path.normpath(os.path.join(*self._split(written))))
             sections.append(f"--- {shown} ---\n{self._marked(text, more, written)}")
             size += len(text)
         return Yield("\n\n".join(sections), tuple(faults))
@@ -111,9 +112,9 @@ class Sources:
             raise LeviathError(failure(error, written).removeprefix("[error] ")) from None
         if more:
             raise LeviathError(f"{written} is over {MAX_SEED_BYTES} bytes")
-        data = (await run_seed(Script(written, source), self.task, self.workspace.root)).encode(errors="replace")
-        text = data[:MAX_SEED_BYTES].decode(errors="ignore")
-        return Yield(self._marked(text, len(data) > MAX_SEED_BYTES, written))
+        whole = await run_seed(Script(written, source), self.task, self.workspace.root)
+        text = first_bytes(whole, MAX_SEED_BYTES)
+        return Yield(self._marked(text, len(text) < len(whole), written))
 
     async def _command(self, command: str) -> Yield:
         if refusal := await asyncio.to_thread(self._command_refusal, command):

@@ -15,6 +15,7 @@ from msgspec import Meta, Struct
 from leviath.guard.safe import changes_no_file
 from leviath.guard.shell import read_line
 from leviath.guard.workspace import Workspace
+from leviath.safe_text import encodable
 from leviath.tools.arguments import doc
 from leviath.tools.outcome import Outcome
 from leviath.tools.process import SHELL, Finished, run_process
@@ -71,7 +72,7 @@ def effects(command: str, workspace: Workspace, since: int) -> tuple[tuple[str, 
     for entry in islice(_visible(workspace.root), MAX_SCANNED):
         with suppress(OSError):
             if entry.is_file(follow_symlinks=False) and entry.stat().st_ctime_ns >= since:
-                changed.append(workspace.relative(entry.path).encode(errors="replace").decode())
+                changed.append(encodable(workspace.relative(entry.path)))
     targets = {path for redirect in (line.writes if line else ()) for path in redirect.paths}
     return tuple(sorted(changed[:MAX_MODIFIED])), sum(map(os.path.getsize, filter(os.path.isfile, targets)))
 

@@ -90,7 +90,7 @@ async def misbehave(request, act):
         ("event_flood", "SSE stream failed"),
         ("bad_json", "parse JSON"),
         ("expired", "answered 404"),
-        ("crash", "500: cannot use Bearer [hidden]"),
+        ("crash", "500: cannot use Bearer [redacted]"),
     ],
 )
 async def test_a_broken_call_costs_one_error_and_is_never_sent_again(servers, monkeypatch, caplog, act, cause):

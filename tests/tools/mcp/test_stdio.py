@@ -109,7 +109,7 @@ async def test_a_refusal_or_a_loud_stderr_keeps_the_connection(rig):
 async def test_a_failure_to_start_shows_the_end_of_stderr_without_secrets(rig):
     with pytest.raises(LeviathError) as caught:
         await rig.servers.tools(rig.server("die", API_KEY="${MY_TOKEN}"), ALLOWING)
-    assert str(caught.value).splitlines()[1:] == [*(f"line {n}" for n in range(12, 31)), "[hidden]"]
+    assert str(caught.value).splitlines()[1:] == [*(f"line {n}" for n in range(12, 31)), "[redacted]"]
 
 
 async def test_a_server_that_never_starts_is_given_up(rig, monkeypatch):

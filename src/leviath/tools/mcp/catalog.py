@@ -8,9 +8,10 @@ from leviath.config.load import load_config
 from leviath.config.model import Config
 from leviath.errors import LeviathError, did_you_mean
 from leviath.paths import Home
+from leviath.safe_text import public_url
 from leviath.settings import McpServer
 from leviath.tools.mcp import logins
-from leviath.tools.mcp.launch import check_url, expanded, origin, public_url, transport
+from leviath.tools.mcp.launch import check_url, expanded, origin, transport
 
 
 def named(config: Config, name: str) -> McpServer:

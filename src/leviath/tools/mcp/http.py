@@ -12,8 +12,9 @@ from mcp.client.streamable_http import streamable_http_client
 
 from leviath.errors import LeviathError
 from leviath.paths import Home
+from leviath.safe_text import public_url
 from leviath.settings import McpServer
-from leviath.tools.mcp.launch import origin, public_url
+from leviath.tools.mcp.launch import origin
 from leviath.tools.mcp.oauth import access_token
 
 _LONGEST_REPLY = 64 << 20

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from urllib.parse import parse_qsl, urlsplit
 
 from msgspec.structs import replace
@@ -19,7 +19,6 @@ _INHERITED = (
     *("LANG", "LANGUAGE", "TERM", "TZ", "COLORTERM", "NO_COLOR"),
 )
 _PORTS = {"http": 80, "https": 443}
-_SHORTEST_SECRET = 6  # hiding anything shorter would garble the message around it
 
 
 def transport(server: McpServer) -> str:
@@ -75,18 +74,6 @@ def secrets_of(server: McpServer, config: Config, environ: Mapping[str, str]) ->
         *re.findall(r"//[^/@:]*:([^/]*)@", server.url or ""),
         query,
     }
-
-
-def scrub(text: str, secrets: Iterable[str]) -> str:
-    for secret in sorted(secrets, key=len, reverse=True):
-        if len(secret) >= _SHORTEST_SECRET:
-            text = text.replace(secret, "[hidden]")
-    return text
-
-
-def public_url(url: str) -> str:
-    """The address without the parts that can hold credentials."""
-    return re.sub(r"(?<=//)[^/]*@|\?.*", "", url)
 
 
 def origin(url: str) -> tuple[str, str | None, int | None]:

@@ -1,16 +1,13 @@
 """The OAuth tokens of MCP servers, by server name: in mcp-auth.json, or in the keychain with their names there."""
 
-import fcntl
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TypeVar
 
 from msgspec import DecodeError, Struct, field, json
 
+from leviath import files
 from leviath.config import keychain
-from leviath.config.edit import write_private
 from leviath.errors import LeviathError
 from leviath.paths import Home
 
@@ -86,16 +83,9 @@ def move(home: Home, name: str, *, to_keychain: bool) -> None:
             keychain.delete(f"mcp/{name}")
 
 
-@contextmanager
-def locked(home: Home) -> Iterator[None]:
+def locked(home: Home) -> AbstractContextManager[None]:
     """A refresh token may work only once, so processes take turns."""
-    home.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-    descriptor = os.open(home.root / "mcp-auth.lock", os.O_RDWR | os.O_CREAT, 0o600)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
+    return files.locked(home.root, "mcp-auth.lock")
 
 
 def _file(home: Home) -> Path:
@@ -115,4 +105,4 @@ def _decode(data: bytes, kind: type[T], where: str) -> T:
 
 
 def _write(home: Home, index: _Index) -> None:
-    write_private(_file(home), json.format(json.encode(index)).decode())
+    files.write_private(_file(home), json.format(json.encode(index)).decode())

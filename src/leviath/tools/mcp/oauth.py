@@ -12,9 +12,10 @@ from mcp.client import oauth
 from leviath.config.model import Config
 from leviath.errors import LeviathError
 from leviath.paths import Home
+from leviath.safe_text import public_url, scrub
 from leviath.settings import McpServer
 from leviath.tools.mcp import logins
-from leviath.tools.mcp.launch import is_in_the_clear, origin, public_url, scrub
+from leviath.tools.mcp.launch import is_in_the_clear, origin
 from leviath.tools.mcp.logins import Login
 
 _BROWSER_SECS = 300

@@ -23,9 +23,10 @@ from leviath import __version__
 from leviath.errors import LeviathError
 from leviath.mime.parts import File
 from leviath.paths import Home
+from leviath.safe_text import scrub
 from leviath.settings import McpServer
 from leviath.tools.mcp.http import HttpLink
-from leviath.tools.mcp.launch import is_in_the_clear, scrub, transport
+from leviath.tools.mcp.launch import is_in_the_clear, transport
 from leviath.tools.mcp.stdio import StdioLink
 from leviath.tools.mcp.tool import Listing, read_result, read_tools
 

@@ -18,7 +18,7 @@ from mcp.types import jsonrpc_message_adapter
 
 from leviath.errors import LeviathError
 from leviath.settings import McpServer
-from leviath.tools.process import lifeline
+from leviath.tools.process import lifeline, signal_group
 
 _LONGEST_LINE = 1 << 20
 _STDERR_LINES = 20
@@ -109,7 +109,7 @@ class StdioLink:
 
     async def _notice_exit(self, process: asyncio.SubprocessTransport, child: _Child) -> None:
         await child.exited.wait()
-        _signal(process, signal.SIGKILL)  # what it left behind would keep its output open
+        signal_group(process, signal.SIGKILL)  # what it left behind would keep its output open
         await anyio.sleep(_GRACE_SECS)
         self._end("exited")
 
@@ -119,7 +119,7 @@ class StdioLink:
         await _briefly(child.exited)
         code = process.get_returncode()
         for number, sign in ((signal.SIGTERM, child.exited), (signal.SIGKILL, child.drained)):
-            _signal(process, number)
+            signal_group(process, number)
             await _briefly(sign)
         await _briefly(child.exited)
         process.close()
@@ -133,11 +133,6 @@ async def _write(told: ObjectReceiveStream[SessionMessage], stdin: asyncio.Strea
         async for one in told:
             stdin.write(one.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
             await stdin.drain()
-
-
-def _signal(process: asyncio.SubprocessTransport, number: int) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.get_pid(), number)
 
 
 async def _briefly(event: asyncio.Event) -> None:
