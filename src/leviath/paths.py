@@ -28,6 +28,11 @@ def expand_home(path: str, home: str) -> str:
     return home + path[1:] if path == "~" or path.startswith("~/") else path
 
 
+def within(path: str, directory: str) -> bool:
+    """Whether a real path is that directory's, or below it."""
+    return path == directory or path.startswith(directory.rstrip(os.sep) + os.sep)
+
+
 def real_path_within(directory: StrPath, name: str) -> Path | None:
     """Where `name` leads from the directory once links are followed, unless that is outside it."""
     if "\0" in name:

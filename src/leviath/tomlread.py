@@ -46,12 +46,23 @@ class Problem(Struct, frozen=True):
         return (f"line {self.line}: " if self.line else "") + self.message + (f" ({self.fix})" if self.fix else "")
 
 
+class Suggestions:
+    """Gives the fix for a misspelt name, for as many names as one file is allowed."""
+
+    _left = _MAX_SUGGESTIONS
+
+    def __call__(self, name: str, valid: Iterable[str]) -> str | None:
+        self._left -= 1
+        match = nearest(name, valid) if self._left >= 0 else None
+        return f"did you mean '{match}'?" if match else None
+
+
 class Report:
     """The problems found so far."""
 
     def __init__(self) -> None:
         self.problems: list[Problem] = []
-        self._suggestions = 0
+        self.suggest = Suggestions()
 
     @property
     def errors(self) -> list[Problem]:
@@ -63,11 +74,6 @@ class Report:
 
     def error(self, key: KeyPath, predicate: str, fix: str | None = None) -> None:
         self.add("error", "invalid-value", key, predicate, fix)
-
-    def suggest(self, name: str, valid: Iterable[str]) -> str | None:
-        self._suggestions += 1
-        match = nearest(name, valid) if self._suggestions <= _MAX_SUGGESTIONS else None
-        return f"did you mean '{match}'?" if match else None
 
 
 def located(problems: Iterable[Problem], file: TomlFile) -> list[Problem]:

@@ -78,11 +78,6 @@ def load(path: Path, text: str | None = None) -> Loaded:
         text = read_text(path) if text is None else text
     except LeviathError as error:
         raise _unreadable(path, error) from None
-    return drafted(text, path)
-
-
-def drafted(text: str, path: Path) -> Loaded:
-    """As `load`, if the file at `path` held this text."""
     loaded = _read(text, path)
     return _checked(loaded, *_script_problems(loaded))
 

@@ -9,6 +9,7 @@ from leviath.blueprint.values import Patterns, Percent
 from leviath.tomlkeys import STRICT, TABLE_NAME, Alias, Count, Only, Written, doc
 
 ALWAYS_VISIBLE = ("tool_results", "conversation", "final_output", "stage_instructions")
+ROLLING = ("temporary", "clearable", "sliding_window", "compacting")  # the kinds that fill up, then evict
 DEFAULT_MAX_TOKENS = 5000
 
 RegionKind = Literal[

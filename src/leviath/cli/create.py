@@ -7,8 +7,8 @@ from pathlib import Path
 
 import click
 
+from leviath.cli.output import warn
 from leviath.errors import LeviathError, did_you_mean
-from leviath.safe_text import harmless
 
 TEMPLATES = ("default", "coder", "researcher")
 _TEMPLATE_DIRECTORY = Path(__file__).parent.parent / "blueprint" / "templates"
@@ -29,8 +29,7 @@ def command(name: str, template: str) -> None:
     if os.path.lexists(name):
         raise LeviathError(f"'{name}' already exists; choose another name")
     if template not in TEMPLATES:
-        warning = f"there is no template '{template}'{did_you_mean(template, TEMPLATES)}, so the default one is used"
-        click.echo(f"warning: {harmless(warning)}", err=True)
+        warn(f"there is no template '{template}'{did_you_mean(template, TEMPLATES)}, so the default one is used")
         template = "default"
     directory = Path(name)
     blueprint = (_TEMPLATE_DIRECTORY / f"{template}.toml").read_text(encoding="utf-8")

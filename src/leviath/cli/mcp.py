@@ -8,14 +8,14 @@ from collections.abc import Iterable
 import click
 
 from leviath.cli.output import json_option, note, print_json, print_table, say, warn
+from leviath.cli.reach import home
 from leviath.config.load import load_config
 from leviath.config.model import Config
 from leviath.errors import LeviathError
-from leviath.paths import Home
 from leviath.settings import McpServer
 from leviath.tools.mcp import catalog, logins
 from leviath.tools.mcp.launch import is_in_the_clear
-from leviath.wording import one_line
+from leviath.wording import counted, one_line
 
 
 @click.group("mcp")
@@ -44,7 +44,7 @@ def add(
     if bool(url) == bool(program):
         raise LeviathError("give either --url or --command")
     server = McpServer(name, None, program, args, _pairs("--env", env), url, _pairs("--header", headers))
-    catalog.add(_home(), os.environ, server)
+    catalog.add(home(), os.environ, server)
     say(f"Added MCP server '{name}'.")
     if url and is_in_the_clear(url):
         warn("its address is plain http, which others can read; use https")
@@ -59,7 +59,7 @@ def add(
 @json_option
 def list_servers(as_json: bool) -> None:
     """Show the configured servers."""
-    rows = [catalog.summary(_home(), server) for server in _config().mcp_servers]
+    rows = [catalog.summary(home(), server) for server in _config().mcp_servers]
     if as_json:
         print_json(rows)
     elif rows:
@@ -73,7 +73,7 @@ def list_servers(as_json: bool) -> None:
 @click.argument("name")
 def remove(name: str) -> None:
     """Take a server out of config.toml, and forget its login."""
-    catalog.remove(_home(), os.environ, name)
+    catalog.remove(home(), os.environ, name)
     say(f"Removed MCP server '{name}'.")
 
 
@@ -88,7 +88,7 @@ def login(name: str) -> None:
 @click.argument("name")
 def logout(name: str) -> None:
     """Forget a server's login."""
-    say(f"Logged out of '{name}'." if logins.forget(_home(), name) else f"No login is stored for '{name}'.")
+    say(f"Logged out of '{name}'." if logins.forget(home(), name) else f"No login is stored for '{name}'.")
 
 
 @command.command()
@@ -100,18 +100,14 @@ def test(name: str) -> None:
     from leviath.tools.mcp.servers import tools_on_offer
 
     config = _config()
-    tools = asyncio.run(tools_on_offer(_home(), os.environ, catalog.named(config, name), config))
-    say(f"'{name}' is connected, and offers {len(tools)} tool{'' if len(tools) == 1 else 's'}.")
+    tools = asyncio.run(tools_on_offer(home(), os.environ, catalog.named(config, name), config))
+    say(f"'{name}' is connected, and offers {counted(len(tools), 'tool')}.")
     if tools:
         print_table(("TOOL", "DESCRIPTION"), ((tool.spec.name, one_line(tool.spec.description, 80)) for tool in tools))
 
 
-def _home() -> Home:
-    return Home.from_env(os.environ)
-
-
 def _config() -> Config:
-    return load_config(_home(), os.environ)
+    return load_config(home(), os.environ)
 
 
 def _pairs(flag: str, written: Iterable[str]) -> dict[str, str]:
@@ -125,7 +121,7 @@ def _log_in(name: str) -> None:
     import asyncio
 
     config = _config()
-    needed = asyncio.run(catalog.log_in(_home(), os.environ, config, catalog.named(config, name), _open_in_browser))
+    needed = asyncio.run(catalog.log_in(home(), os.environ, config, catalog.named(config, name), _open_in_browser))
     say(f"Logged in to '{name}'." if needed else f"'{name}' needs no login.")
 
 

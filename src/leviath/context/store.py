@@ -7,6 +7,7 @@ from typing import Literal
 
 from msgspec import Struct, json
 
+from leviath.blueprint.regions import ROLLING
 from leviath.context.changes import Render
 from leviath.context.layout import CONVERSATION, Slot
 from leviath.context.media import cost, fitted
@@ -15,8 +16,6 @@ from leviath.context.taint import Taint
 from leviath.context.tokens import NOTICE_TOKENS, count, cut
 from leviath.mime.parts import Part
 from leviath.mime.patterns import matches_any
-
-ROLLING = ("temporary", "clearable", "sliding_window", "compacting")
 
 # Who wrote an entry decides its role. Only `given` text, from the blueprint or the caller, is ever system text.
 Origin = Literal["given", "written", "output", "summary", "user", "turn", "result"]

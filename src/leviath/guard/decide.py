@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import Struct, structs
 
 from leviath.blueprint.model import Blueprint, Stage
-from leviath.blueprint.seeds import FilesSeed, GlobSeed, ToolSeed
+from leviath.blueprint.seeds import IN_BLUEPRINT, FilesSeed, GlobSeed, ToolSeed
 from leviath.config.model import Config
 from leviath.context.taint import Taint
 from leviath.guard import names, preview
@@ -161,7 +161,7 @@ class Guard:
         if isinstance(seed, ToolSeed):
             return max((self.sensitivity(canonical_tool(call.name)) for call in seed.calls), default=Taint.PUBLIC)
         paths = seed.files if isinstance(seed, FilesSeed) else (seed.glob,) if isinstance(seed, GlobSeed) else ()
-        is_own = all(path.startswith("blueprint:") for path in paths)
+        is_own = all(path.startswith(IN_BLUEPRINT) for path in paths)
         return Taint.PUBLIC if is_own else self.sensitivity(names.READ_FILE)
 
     def decide(self, stage: Stage | None, tool: str, arguments: Any, grants: Set[str], written: int) -> Verdict:

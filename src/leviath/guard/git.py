@@ -4,6 +4,8 @@ import os
 import re
 from collections.abc import Mapping
 
+from leviath.paths import within
+
 _PATIENCE_SECS = 2
 _MAX_REPOSITORIES = 32
 _RUNS_PROGRAM = re.compile(
@@ -37,7 +39,7 @@ def own_program(directory: str, environ: Mapping[str, str]) -> str | None:
             if hook and os.path.lexists(os.path.join(place, hook)):
                 return "the repository's post-index-change hook"
             top = git(place, "rev-parse", "--show-toplevel").removesuffix("\n")
-            if top and not os.path.join(os.path.realpath(place), "").startswith(os.path.join(top, "")):
+            if top and not within(os.path.realpath(place), top):
                 return "the repository's setting core.worktree"
             listing = git(top, "ls-files", "--stage", "-z") if top else ""
             inner = (os.path.join(top, path) for path in re.findall(r"\x00160000 [^\t]*\t([^\0]*)", f"\0{listing}"))

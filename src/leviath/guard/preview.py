@@ -6,8 +6,9 @@ from typing import Any
 
 from msgspec import json
 
+from leviath.context.tokens import opening
 from leviath.guard import names
-from leviath.guard.workspace import open_regular
+from leviath.guard.workspace import regular_file
 
 _MAX_COMPARED_BYTES = 256 * 1024
 _MAX_COMPARED_LINES = 2000
@@ -20,7 +21,7 @@ def summary(tool: str, arguments: Any) -> str:
     if tool == names.SHELL:
         return str(arguments.command)
     text: str = arguments.path if tool in names.MODIFYING else json.encode(arguments).decode()
-    return text if len(text) <= _MAX_SUMMARY else f"{text[:_MAX_SUMMARY]}..."
+    return opening(text, _MAX_SUMMARY)
 
 
 def body(tool: str, arguments: Any, path: str) -> str | None:
@@ -54,7 +55,7 @@ def _diff(tool: str, arguments: Any, path: str) -> str:
 
 def _start_of(path: str) -> str:
     try:
-        with open(open_regular(path)[0], "rb") as file:
+        with regular_file(path) as file:
             return file.read(_MAX_COMPARED_BYTES).decode(errors="replace")
     except OSError:
         return ""

@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from leviath.guard.workspace import Workspace, within
+from leviath.guard.workspace import Workspace
+from leviath.paths import within
 from leviath.settings import Sandbox
 
 HOST = Sandbox()

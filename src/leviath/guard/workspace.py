@@ -6,12 +6,13 @@ import re
 import stat
 from collections.abc import Mapping
 from functools import cached_property
+from io import BufferedReader
 
 from leviath.config.model import Security
 from leviath.errors import LeviathError
 from leviath.guard.environment import shell_environment
 from leviath.guard.read_paths import ReadPaths
-from leviath.paths import Home, user_home
+from leviath.paths import Home, user_home, within
 
 MAX_PATH_LENGTH = 4096
 _READ_WITHOUT_BLOCKING = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
@@ -23,10 +24,6 @@ class OutOfReach(LeviathError):
     def __init__(self, message: str, *, protected: bool = False) -> None:
         super().__init__(message)
         self.result = f"{'[denied]' if protected else '[error]'} {message}"
-
-
-def within(path: str, directory: str) -> bool:
-    return path == directory or path.startswith(directory.rstrip(os.sep) + os.sep)
 
 
 def _among(path: str, places: tuple[str, ...]) -> bool:
@@ -48,6 +45,11 @@ def open_regular(path: str) -> tuple[int, int]:
     if stat.S_ISDIR(status.st_mode):
         raise IsADirectoryError(errno.EISDIR, "is a directory")
     raise OSError(errno.EINVAL, "not a regular file")
+
+
+def regular_file(path: str) -> BufferedReader:
+    """As `open_regular`, for a file object."""
+    return open(open_regular(path)[0], "rb")
 
 
 class Workspace:

@@ -138,10 +138,12 @@ def _check_glob(glob: str) -> None:
         raise ValueError(f"'{glob}' is not a valid glob: {error}") from None
 
 
-def load_profiles(path: Path) -> dict[str, Profile]:
-    """Every profile in the file; none if there is no file. One bad profile is an error for all."""
+def load_profiles(path: Path, text: str | None = None) -> dict[str, Profile]:
+    """Every profile in the file, or in `text` for it; none if there is no file. One bad profile is an error for all."""
     try:
-        file, report = TomlFile(read_text(path) if path.exists() else ""), Report()
+        if text is None:
+            text = read_text(path) if path.exists() else ""
+        file, report = TomlFile(text), Report()
     except LeviathError as error:
         raise LeviathError(f"cannot load {path}: {error}") from None
     for name in file.data:

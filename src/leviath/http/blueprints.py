@@ -7,7 +7,7 @@ from typing import Literal
 
 from msgspec import Struct, structs
 
-from leviath.blueprint.load import BlueprintError, Loaded, drafted, load
+from leviath.blueprint.load import BlueprintError, Loaded, load
 from leviath.blueprint.locate import BUNDLED, MANIFEST, installed
 from leviath.errors import LeviathError, did_you_mean
 from leviath.files import write_private
@@ -157,7 +157,7 @@ def _fields(value: object, *names: str) -> Json:
 
 def _checked(call: Call, text: str, path: Path, catalog: Catalog | None) -> tuple[Loaded | None, Verdict]:
     try:
-        require_compiling(loaded := drafted(text, path))
+        require_compiling(loaded := load(path, text))
     except BlueprintError as error:
         return None, Verdict(False, [str(problem) for problem in error.problems])
     findings = lint(Subject(loaded, call.home, catalog, call.environ))

@@ -6,17 +6,17 @@ import base64
 import hashlib
 import time
 from collections.abc import Sequence
-from typing import Annotated, Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from leviath.errors import LeviathError
+from leviath.http.call import Whole
 
 T = TypeVar("T")
 Order = Literal["asc", "desc"]
-_Integer = Annotated[int, Meta(ge=0, le=2**53)]
-Numbers, Words = tuple[_Integer, _Integer], tuple[str, str]
+Numbers, Words = tuple[Whole, Whole], tuple[str, str]
 
 
 class Page(Struct, Generic[T], omit_defaults=True):

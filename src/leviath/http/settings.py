@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from msgspec import UNSET, Struct, UnsetType, structs, to_builtins
 
@@ -262,11 +261,6 @@ def try_profile(call: Call, body: trials.Trial) -> trials.Judgement:
 
 def replace_profiles(call: Call, body: Text) -> Json:
     """Replace yolo.toml, if the text loads. Answers as GET does."""
-    with TemporaryDirectory() as scratch:
-        (draft := Path(scratch, "yolo.toml")).write_text(body.text, encoding="utf-8")
-        try:
-            load_profiles(draft)
-        except LeviathError as error:
-            raise LeviathError(str(error).replace(str(draft), "the new yolo.toml")) from None
+    load_profiles(Path("the new yolo.toml"), body.text)
     write_private(call.home.yolo_file.resolve(), body.text)
     return profiles(call)

@@ -6,14 +6,12 @@ from collections.abc import Iterator
 
 from leviath.blueprint.load import load
 from leviath.blueprint.locate import locate
-from leviath.blueprint.regions import ALWAYS_VISIBLE
+from leviath.blueprint.regions import ALWAYS_VISIBLE, ROLLING
 from leviath.blueprint.seeds import CallerSeed, ToolSeed
 from leviath.errors import LeviathError
 from leviath.lint.subject import Hits, Subject
 from leviath.mime.registry import Registry
 from leviath.tomlfile import KeyPath
-
-_GROWING = ("temporary", "clearable", "sliding_window", "compacting")
 
 
 def unknown_region(it: Subject) -> Hits:
@@ -79,7 +77,7 @@ def unbounded_percentage_budget(it: Subject) -> Hits:
     known = [model for model in models if not model.window_is_guess and "text/*" in model.output_types]
     if widest := max(known, key=lambda model: model.window, default=None):
         for at, region in it.regions():
-            if region.kind in _GROWING and region.budget is not None and region.max_tokens is None:
+            if region.kind in ROLLING and region.budget is not None and region.max_tokens is None:
                 complaint = f"lets the region grow to {region.size(widest.window):,} tokens on {widest.label}"
                 yield (*at, "budget"), complaint, "add max_tokens: every turn pays for what a region holds"
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -11,7 +11,6 @@ from leviath.blueprint.locate import tools_of
 from leviath.blueprint.model import Region, Stage
 from leviath.blueprint.models import ModelRef
 from leviath.config.model import Config
-from leviath.errors import nearest
 from leviath.guard import names
 from leviath.guard.read_paths import ReadPaths
 from leviath.paths import Home, user_home
@@ -20,14 +19,13 @@ from leviath.providers.choose import Lineup, line_up
 from leviath.providers.contract import Model
 from leviath.providers.memory import Memory
 from leviath.tomlfile import KeyPath
+from leviath.tomlread import Suggestions
 
 if TYPE_CHECKING:
     from leviath.scripts.annotations import ScriptTool, Skipped
 
 # Each hit is a key, the rest of a sentence whose subject is that key, and a fix.
 Hits = Iterator[tuple[KeyPath, str, str | None]]
-
-_MAX_SUGGESTIONS = 100  # each one scans every valid name
 
 
 class Subject:
@@ -41,12 +39,7 @@ class Subject:
         self.catalog = catalog or Catalog(Config(), Memory())
         self.config = self.catalog.config
         self.read_paths = ReadPaths(self.blueprint, self.config, workdir, user_home(environ))
-        self._suggestions_left = _MAX_SUGGESTIONS
-
-    def suggest(self, name: str, valid: Iterable[str]) -> str | None:
-        self._suggestions_left -= 1
-        match = nearest(name, valid) if self._suggestions_left >= 0 else None
-        return match and f"did you mean '{match}'?"
+        self.suggest = Suggestions()
 
     def stages(self) -> Iterator[tuple[KeyPath, Stage]]:
         return ((("stages", name), stage) for name, stage in self.blueprint.stages.items())

@@ -14,7 +14,7 @@ from leviath.blueprint.settings import Artifact as Declared
 from leviath.context.messages import NO_EFFECT
 from leviath.errors import LeviathError
 from leviath.guard import names
-from leviath.guard.workspace import open_regular
+from leviath.guard.workspace import regular_file
 from leviath.mime.parts import File, Part
 from leviath.mime.patterns import matches
 from leviath.runs import events as e
@@ -116,7 +116,7 @@ async def _put_in_workdir(run: Run, found: Found, written: int) -> tuple[Found, 
 async def _hash_at(run: Run, path: str) -> str | None:
     def digest() -> str | None:
         try:
-            with open(open_regular(run.guard.workspace.resolve(path, write=False))[0], "rb") as file:
+            with regular_file(run.guard.workspace.resolve(path, write=False)) as file:
                 return hashlib.file_digest(file, "sha256").hexdigest()
         except FileNotFoundError:
             return None

@@ -24,6 +24,7 @@ from leviath.runs.children import artifact_lines
 from leviath.runs.live import Run
 from leviath.runs.shelf import handed_up
 from leviath.runs.state import Batch, FanOut, State
+from leviath.safe_text import first_bytes
 from leviath.tools import run_level
 
 MAX_ITEMS = 10_000
@@ -148,11 +149,10 @@ def _report(state: State, fan_out: FanOut, region: str) -> str:
     if dropped := fan_out.call.dropped:
         sections.append(f"Not run, as max_items is {len(results)}: {', '.join(dropped)}")
     for name, ended in good:
-        data = (ended.output.content if ended.output else ended.last_reply).encode()
-        cut = f"\n[cut: {len(data) - share} more bytes are in the answer of {ended.child}]" if len(data) > share else ""
-        sections.append(
-            f"## worker {name}\n{data[:share].decode(errors='ignore')}{cut}{artifact_lines(name, ended.output)}"
-        )
+        answer = ended.output.content if ended.output else ended.last_reply
+        more = len(answer.encode()) - share
+        cut = f"\n[cut: {more} more bytes are in the answer of {ended.child}]" if more > 0 else ""
+        sections.append(f"## worker {name}\n{first_bytes(answer, share)}{cut}{artifact_lines(name, ended.output)}")
     sections += [f"## worker {name} FAILED\n{failure}" for name, _, failure in results if failure]
     return "\n\n".join(sections)
 

@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 
 from leviath.errors import LeviathError
-from leviath.paths import Home, user_home
+from leviath.paths import Home, user_home, within
 
 
 def too_wide(workdir: str, home: Home, environ: Mapping[str, str]) -> str | None:
@@ -20,6 +20,6 @@ def too_wide(workdir: str, home: Home, environ: Mapping[str, str]) -> str | None
         allowed = load_config(home, environ).security.allowed_workdirs
     except LeviathError:
         allowed = ()  # the daemon reports a broken config
-    if any(os.path.commonpath([workdir, parent]) == parent for parent in map(os.path.realpath, allowed)):
+    if any(within(workdir, parent) for parent in map(os.path.realpath, allowed)):
         return None
     return f"the agent can reach everything under {workdir}: narrow the workdir, or list it in allowed_workdirs"

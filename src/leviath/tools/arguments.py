@@ -2,7 +2,7 @@
 
 from typing import Any, NoReturn
 
-from msgspec import Meta, Struct, json
+from msgspec import Struct, json
 
 from leviath.context.messages import ToolSpec
 from leviath.safe_text import first_bytes
@@ -11,10 +11,6 @@ _VIOLATIONS_SHOWN = 3
 _VIOLATION_BYTES = 256
 _FULLY_CHECKED_BYTES = 64 * 1024
 _KEYWORDS_KEPT = ("type", "description", "enum", "required", "minimum", "minItems")
-
-
-def doc(text: str) -> Meta:
-    return Meta(description=text)
 
 
 def describe(name: str, arguments: type[Struct]) -> ToolSpec:

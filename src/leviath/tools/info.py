@@ -18,7 +18,6 @@ from leviath.tools.outcome import Outcome
 from leviath.tools.scene import Scene
 
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
-_SYSTEMS = {"darwin": "macos", "win32": "windows"}
 _ARCHITECTURES = {"arm64": "aarch64", "amd64": "x86_64"}
 
 
@@ -74,7 +73,7 @@ async def current_time(call: CurrentTime, scene: Scene) -> Outcome:
 
 
 async def system_info(call: SystemInfo, scene: Scene) -> Outcome:
-    windows, machine = os.name == "nt", platform.machine().lower()
+    machine = platform.machine().lower()
     name, version = platform.system(), platform.mac_ver()[0] or platform.release()
     with suppress(OSError):
         release = platform.freedesktop_os_release()
@@ -83,16 +82,16 @@ async def system_info(call: SystemInfo, scene: Scene) -> Outcome:
     with suppress(OSError):
         total, _, available = shutil.disk_usage(scene.workspace.root)
     return _report(
-        os=_SYSTEMS.get(sys.platform, sys.platform),
+        os="macos" if sys.platform == "darwin" else sys.platform,
         os_name=name,
         os_version=version,
-        os_family="windows" if windows else "unix",
+        os_family="unix",
         arch=_ARCHITECTURES.get(machine, machine),
         cpu_count=os.cpu_count(),
         hostname=platform.node() or None,
         path_separator=os.pathsep,
-        line_ending="crlf" if windows else "lf",
-        executable_suffix=".exe" if windows else "",
+        line_ending="lf",
+        executable_suffix="",
         disk={"available_bytes": available, "total_bytes": total},
     )
 
@@ -119,7 +118,7 @@ async def environment_info(call: EnvironmentInfo, scene: Scene) -> Outcome:
         home_directory=home,
         temp_directory=environ.get("TMPDIR") or tempfile.gettempdir(),
         config_directory=config,
-        data_directory=config if sys.platform in _SYSTEMS else data,
+        data_directory=config if sys.platform == "darwin" else data,
         path_separator=os.pathsep,
         path_entries=[entry for entry in environ.get("PATH", "").split(os.pathsep) if entry],
         environment_variables=shown,

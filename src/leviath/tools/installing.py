@@ -12,7 +12,7 @@ from leviath.errors import LeviathError
 from leviath.files import write_private
 from leviath.guard import names
 from leviath.settings import canonical_tool
-from leviath.tools.arguments import doc
+from leviath.tomlkeys import doc
 from leviath.tools.outcome import Outcome
 from leviath.tools.scene import Scene
 

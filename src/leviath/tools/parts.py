@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from leviath.errors import LeviathError
 from leviath.mime.parts import Part
-from leviath.tools.arguments import doc
+from leviath.tomlkeys import doc
 from leviath.tools.outcome import Outcome
 from leviath.tools.scene import Scene, Shelf
 from leviath.tools.writing import save_bytes

@@ -8,10 +8,9 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from leviath.guard.workspace import Workspace, open_regular
+from leviath.guard.workspace import Workspace, open_regular, regular_file
 from leviath.mime.parts import File
-from leviath.tomlkeys import Count
-from leviath.tools.arguments import doc
+from leviath.tomlkeys import Count, doc
 from leviath.tools.outcome import FAILURES, Outcome, failure
 from leviath.tools.scene import Scene
 
@@ -114,7 +113,7 @@ def _start(path: str, most: int) -> str:
 
 
 def _lines(path: str, first: int, limit: int | None) -> str:
-    with open(open_regular(path)[0], "rb") as file:
+    with regular_file(path) as file:
         skipped = 0
         while skipped < first - 1 and (piece := file.readline(MAX_READ_BYTES)):
             skipped += piece.endswith(b"\n")

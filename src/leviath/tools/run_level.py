@@ -6,8 +6,7 @@ from msgspec import Meta, Struct
 
 from leviath.guard import names
 from leviath.mime.parts import Delivery
-from leviath.tomlkeys import Count
-from leviath.tools.arguments import doc
+from leviath.tomlkeys import Count, doc
 
 
 class ArtifactFile(Struct, frozen=True):

@@ -12,7 +12,8 @@ from itertools import compress, count
 from typing import NamedTuple
 
 from leviath.guard.patterns import compile_regex, path_glob
-from leviath.guard.workspace import OutOfReach, Workspace, open_regular, within
+from leviath.guard.workspace import OutOfReach, Workspace, regular_file
+from leviath.paths import within
 
 MAX_RESULTS = 200
 MAX_LINE_CHARS = 300
@@ -81,7 +82,7 @@ def _results(search: Search) -> Iterator[str]:
 
 def _matching(path: str, regex: re.Pattern[str]) -> Iterator[tuple[int, str]]:
     """The matching lines of a text file, with their numbers."""
-    with open(open_regular(path)[0], "rb") as file:
+    with regular_file(path) as file:
         first = 1
         if b"\0" in file.peek(_SNIFFED_BYTES)[:_SNIFFED_BYTES]:
             return
@@ -168,7 +169,7 @@ def _read_rules(workspace: Workspace, directory: str) -> Rules:
     patterns, prefix = list[tuple[str, GitIgnoreSpecPattern]](), os.path.join(directory, "")
     with (
         suppress(OSError, OutOfReach),
-        open(open_regular(workspace.resolve(f"{prefix}.gitignore", write=False))[0], "rb") as file,
+        regular_file(workspace.resolve(f"{prefix}.gitignore", write=False)) as file,
     ):
         for line in file.read(_CHUNK_BYTES).decode("utf-8-sig", errors="replace").splitlines():
             with suppress(ValueError, re.error):  # git passes over a line that it cannot read

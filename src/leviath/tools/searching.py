@@ -13,8 +13,8 @@ from typing import Annotated
 from msgspec import Struct
 
 from leviath.errors import LeviathError
+from leviath.tomlkeys import doc
 from leviath.tools import search
-from leviath.tools.arguments import doc
 from leviath.tools.outcome import Outcome
 from leviath.tools.scene import Scene
 

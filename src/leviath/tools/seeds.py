@@ -9,7 +9,8 @@ from leviath.blueprint.seeds import IN_BLUEPRINT, CommandSeed, FilesSeed, GlobSe
 from leviath.errors import LeviathError
 from leviath.guard.patterns import text_glob
 from leviath.guard.shell import read_line
-from leviath.guard.workspace import OutOfReach, real_path, within
+from leviath.guard.workspace import OutOfReach, real_path
+from leviath.paths import within
 from leviath.safe_text import encodable, first_bytes
 from leviath.tools.outcome import FAILURES, failure
 from leviath.tools.process import run_process

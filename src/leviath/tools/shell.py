@@ -16,7 +16,7 @@ from leviath.guard.safe import changes_no_file
 from leviath.guard.shell import read_line
 from leviath.guard.workspace import Workspace
 from leviath.safe_text import encodable
-from leviath.tools.arguments import doc
+from leviath.tomlkeys import doc
 from leviath.tools.outcome import Outcome
 from leviath.tools.process import SHELL, Finished, run_process
 from leviath.tools.scene import Scene

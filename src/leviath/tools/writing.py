@@ -14,7 +14,7 @@ from weakref import WeakValueDictionary
 from msgspec import Struct
 
 from leviath.guard.workspace import open_regular
-from leviath.tools.arguments import doc
+from leviath.tomlkeys import doc
 from leviath.tools.outcome import Outcome
 from leviath.tools.reading import head
 from leviath.tools.scene import Scene

@@ -112,8 +112,6 @@ class LocalModels:
         self._current: dict[str, _Server] = {}
         self._alive: set[_Server] = set()  # Also holds the retired ones whose process has yet to end.
 
-    installed = staticmethod(installed)
-
     @asynccontextmanager
     async def serving(self, model: str, report: Report) -> AsyncIterator[Endpoint]:
         """Fetches and starts `model` if need be. It is not idle until the last such block has been left."""
