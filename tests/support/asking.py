@@ -10,7 +10,7 @@ from leviath.paths import Home
 from leviath.providers.catalog import Catalog
 from leviath.providers.client import Providers
 from leviath.providers.contract import Model, Request
-from leviath.providers.memory import Memory
+from leviath.providers.model_cache import ModelCache
 from leviath.scripts.provider import ProviderScripts
 
 READ = ToolSpec("read", "Reads a file.", {"type": "object", "properties": {"path": {"type": "string"}}})
@@ -48,7 +48,7 @@ class Asker:
         if isinstance(label, Model):
             return label
         provider, _, name = (label or f"{self.config.main_provider}/{MODEL}").partition("/")
-        return Catalog(self.config, Memory(), self.scripts.find(self.config)).model(provider, name)
+        return Catalog(self.config, ModelCache(), self.scripts.find(self.config)).model(provider, name)
 
     async def ask(self, prompt=None, *, model=None, lane="run", **options):
         """`options` are those of `Request` and of `Providers.ask`."""

@@ -6,7 +6,7 @@ from support.guarded import Guarded, put
 from support.model import calls
 from support.runs import runs, stage
 
-from leviath.tools.search import MAX_LINE_CHARS, MAX_RESULTS
+from leviath.tools.search_child import MAX_LINE_CHARS, MAX_RESULTS
 
 __all__ = ["runs"]
 

@@ -11,7 +11,8 @@ from typing import Annotated, Literal, NamedTuple
 from msgspec import Meta, Struct, structs
 
 from leviath.blueprint.edges import Edge, Gate
-from leviath.blueprint.host import (
+from leviath.blueprint.models import DEFAULT_MODEL, DEFAULT_PROVIDER
+from leviath.blueprint.needs import (
     Dependency,
     McpServerTable,
     MimeRowTable,
@@ -20,7 +21,6 @@ from leviath.blueprint.host import (
     ScriptLimits,
     ScriptPermissionsTable,
 )
-from leviath.blueprint.models import DEFAULT_MODEL, DEFAULT_PROVIDER
 from leviath.blueprint.regions import ALWAYS_VISIBLE, Context, Region
 from leviath.blueprint.seeds import CallerSeed
 from leviath.blueprint.settings import Nudge, Output, SandboxTable, Security

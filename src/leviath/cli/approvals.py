@@ -14,7 +14,7 @@ from leviath.cli.output import json_option, print_json, print_table, warn
 from leviath.config.model import Config
 from leviath.errors import LeviathError
 from leviath.guard.safe import SafeList
-from leviath.setup.trials import blank_blueprint
+from leviath.setup.yolo_trials import blank_blueprint
 
 
 @click.group("approvals")

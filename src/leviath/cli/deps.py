@@ -8,9 +8,9 @@ from pathlib import Path
 
 import click
 
-from leviath.blueprint.host import Dependency
 from leviath.blueprint.load import Loaded, load
 from leviath.blueprint.locate import locate
+from leviath.blueprint.needs import Dependency
 from leviath.cli import reach
 from leviath.cli.output import print_table, say
 from leviath.config.dotenv import is_refused

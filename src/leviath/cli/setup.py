@@ -17,7 +17,7 @@ from leviath.errors import LeviathError
 from leviath.providers.catalog import Catalog
 from leviath.providers.choose import TRY_LOCAL
 from leviath.providers.vendors import why_missing
-from leviath.setup import agents, models, search
+from leviath.setup import agents, brave, models
 from leviath.setup.answers import Answers, checked_key, save, verdict, verify, with_scheme
 
 _KEYED = [name for name in PROVIDERS if name != "ollama"]
@@ -49,7 +49,7 @@ _OPTIONS: list[click.Parameter] = [
 
 @click.command("setup", params=_OPTIONS)
 @click.option("--non-interactive", is_flag=True, help="Ask nothing: save what the flags say.")
-@click.option("--brave", type=bool, metavar="true|false", help=f"Let web_search read {search.KEY}.")
+@click.option("--brave", type=bool, metavar="true|false", help=f"Let web_search read {brave.KEY}.")
 @click.option("--no-verify", is_flag=True, help="Do not try the keys.")
 @click.option("--install-agents", is_flag=True, help="Copy the bundled agents to where you can change them.")
 def command(non_interactive: bool, no_verify: bool, install_agents: bool, **flags: Any) -> None:
@@ -87,7 +87,7 @@ def _answers(flags: dict[str, Any], catalog: Catalog) -> Answers:
             models.require_provider(catalog, name)
     settings = {_SETTINGS[flag][0]: None if value == "" else value for flag, value in given.items()}
     if flags["brave"] is not None:
-        settings[search.SETTING] = search.allowing(catalog.config, flags["brave"])
+        settings[brave.SETTING] = brave.allowing(catalog.config, flags["brave"])
     return Answers(keys, settings)
 
 
@@ -99,8 +99,8 @@ def _conclude(untried: list[str]) -> None:
             say(verdict(provider, verify(catalog, provider, home, os.environ)))
         except LeviathError as error:
             warn(f"{provider} was saved, but could not be verified: {error}")
-    if search.is_withheld(catalog.config, os.environ):
-        warn(f"{search.lack(catalog.config, os.environ)}")
+    if brave.is_withheld(catalog.config, os.environ):
+        warn(f"{brave.lack(catalog.config, os.environ)}")
     if not (ready := catalog.configured):
         say(f"No provider is configured. {TRY_LOCAL}")
         return

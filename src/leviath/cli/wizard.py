@@ -13,7 +13,7 @@ from leviath.config import credentials, keychain
 from leviath.errors import LeviathError
 from leviath.paths import Home
 from leviath.providers.catalog import Catalog
-from leviath.setup import search
+from leviath.setup import brave
 from leviath.setup.answers import Answers, checked_key, trial, verdict, verify, with_scheme
 
 # Each provider's usual name, and where its keys are made.
@@ -142,10 +142,10 @@ class Wizard:
                 self._answers.settings["security.credential_store"] = "keychain"
 
     def _search(self) -> None:
-        if search.is_withheld(self._config, os.environ) and search.SETTING not in self._answers.settings:
+        if brave.is_withheld(self._config, os.environ) and brave.SETTING not in self._answers.settings:
             _heading("Web search")
-            if click.confirm(f"Let web_search, and any other script tool, read {search.KEY}?", default=True):
-                self._answers.settings[search.SETTING] = search.allowing(self._config, True)
+            if click.confirm(f"Let web_search, and any other script tool, read {brave.KEY}?", default=True):
+                self._answers.settings[brave.SETTING] = brave.allowing(self._config, True)
 
     def _spend_cap(self) -> None:
         _heading("Spending")

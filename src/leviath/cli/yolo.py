@@ -15,7 +15,7 @@ from leviath.errors import LeviathError
 from leviath.files import write_private
 from leviath.guard.yolo import load_profile, load_profiles
 from leviath.settings import Policy
-from leviath.setup.trials import GROUPS, Kind, Trial, judge
+from leviath.setup.yolo_trials import GROUPS, Kind, Trial, judge
 
 SETTINGS = ("default", "questions", "checkpoints", "gate")
 STARTER = """\

@@ -3,8 +3,8 @@
 import os
 import re
 
-from leviath.blueprint.host import read_path_fault
 from leviath.blueprint.model import Blueprint
+from leviath.blueprint.needs import read_path_fault
 from leviath.config.model import Config
 from leviath.errors import LeviathError
 from leviath.guard.patterns import compile_regex, path_glob

@@ -17,7 +17,7 @@ from leviath.lint.rules import lint
 from leviath.lint.scripts import require_compiling
 from leviath.lint.subject import Subject
 from leviath.providers.catalog import Catalog
-from leviath.runs.turns import Arc, arcs
+from leviath.runs.turn_by_turn import Arc, arcs
 from leviath.setup import agents, models
 
 _FAN_OUT = ("worker_stage", "worker_agent", "worker_query", "merge_stage", "max_workers", "max_items", "results_region")

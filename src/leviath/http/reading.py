@@ -12,7 +12,7 @@ from leviath.errors import LeviathError
 from leviath.http.call import Call, Positive, Refusal, Whole, refused_as
 from leviath.http.paging import Order, Page, Pager
 from leviath.http.runs import Run, served
-from leviath.runs import points, turns
+from leviath.runs import points, turn_by_turn
 from leviath.runs.narration import logged
 from leviath.runs.records import Output, Question, StageRecord, Status
 
@@ -122,16 +122,16 @@ def lines(call: Call, run_id: str, after: Whole = 0, limit: Positive = 1000) -> 
     return Transcript(found[:limit], len(found) > limit)
 
 
-def each_turn(call: Call, run_id: str, after: Whole = 0) -> list[turns.Turn]:
+def each_turn(call: Call, run_id: str, after: Whole = 0) -> list[turn_by_turn.Turn]:
     """Each turn past the one numbered `after`: its cost, its tokens and the fill of each region."""
     call.row(run_id)
-    return turns.turns(call.history, run_id, after)
+    return turn_by_turn.turns(call.history, run_id, after)
 
 
-def graph(call: Call, run_id: str) -> turns.Graph:
+def graph(call: Call, run_id: str) -> turn_by_turn.Graph:
     """The stages and edges of the run's own blueprint, and the path that it has taken."""
     call.row(run_id)
-    return turns.graph(call.history, run_id)
+    return turn_by_turn.graph(call.history, run_id)
 
 
 def _log(call: Call, run_id: str, stream: Stream, stage: str | None) -> bytes:

@@ -15,9 +15,9 @@ from leviath.guard.yolo import load_profile, load_profiles
 from leviath.http.call import Call, Json, Refusal, refused_as
 from leviath.mime.rows import MimeRow
 from leviath.providers.catalog import Catalog
-from leviath.providers.memory import Memory, relist
+from leviath.providers.model_cache import ModelCache, relist
 from leviath.providers.vendors import max_part_bytes
-from leviath.setup import answers, doctor, mime_types, models, trials
+from leviath.setup import answers, doctor, mime_types, models, yolo_trials
 from leviath.tomlfile import TomlFile
 
 API_VERSION = "0.6.0"  # of the Leviath API that this one is a superset of, less GraphQL and updates
@@ -202,8 +202,8 @@ def probe(call: Call, body: Endpoint) -> Served:
     if not body.base_url.startswith(("http://", "https://")):
         raise LeviathError("`base_url` must start with http:// or https://")
     endpoint = ModelProvider("openai-compatible", **structs.asdict(body))
-    catalog = Catalog(structs.replace(call.config, model_providers={"probed": endpoint}), Memory())
-    catalog = catalog.remembering(relist(catalog.memory, [catalog.routes["probed"]], call.environ))
+    catalog = Catalog(structs.replace(call.config, model_providers={"probed": endpoint}), ModelCache())
+    catalog = catalog.remembering(relist(catalog.cache, [catalog.routes["probed"]], call.environ))
     if error := catalog.listing_error("probed"):
         raise Refusal(502, f"the endpoint did not list its models: {error}")
     return Served(sorted(catalog.listing("probed") or ()))
@@ -252,11 +252,11 @@ def profile(call: Call, name: str) -> Json:
         return {"name": name, **to_builtins(load_profile(call.home.yolo_file, name))}
 
 
-def try_profile(call: Call, body: trials.Trial) -> trials.Judgement:
+def try_profile(call: Call, body: yolo_trials.Trial) -> yolo_trials.Judgement:
     """What a profile makes of one call. Nothing is run."""
     profile(call, body.profile)
     trial = structs.replace(body, workdir=call.within_root(body.workdir))
-    return trials.judge(trial, call.home, call.config, call.environ)
+    return yolo_trials.judge(trial, call.home, call.config, call.environ)
 
 
 def replace_profiles(call: Call, body: Text) -> Json:

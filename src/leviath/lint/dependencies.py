@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from leviath.blueprint.host import Dependency
 from leviath.blueprint.model import Blueprint
+from leviath.blueprint.needs import Dependency
 from leviath.config.model import Config
 from leviath.errors import LeviathError
 from leviath.guard.environment import is_secret

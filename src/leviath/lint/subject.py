@@ -17,7 +17,7 @@ from leviath.paths import Home, user_home
 from leviath.providers.catalog import Catalog
 from leviath.providers.choose import Lineup, line_up
 from leviath.providers.contract import Model
-from leviath.providers.memory import Memory
+from leviath.providers.model_cache import ModelCache
 from leviath.tomlfile import KeyPath
 from leviath.tomlread import Suggestions
 
@@ -36,7 +36,7 @@ class Subject:
     ) -> None:
         self.loaded, self.blueprint, self.home = loaded, loaded.blueprint, home
         self.has_config = catalog is not None
-        self.catalog = catalog or Catalog(Config(), Memory())
+        self.catalog = catalog or Catalog(Config(), ModelCache())
         self.config = self.catalog.config
         self.read_paths = ReadPaths(self.blueprint, self.config, workdir, user_home(environ))
         self.suggest = Suggestions()

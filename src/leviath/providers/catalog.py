@@ -15,7 +15,7 @@ from leviath.errors import LeviathError
 from leviath.providers import known
 from leviath.providers.contract import Model, Price, ProviderScript
 from leviath.providers.known import Facts, identity, undated
-from leviath.providers.memory import MAX_AGE_SECS, Memory, relist, research, store
+from leviath.providers.model_cache import MAX_AGE_SECS, ModelCache, relist, research, store
 from leviath.providers.vendors import (
     LOCAL,
     VENDORS,
@@ -34,10 +34,10 @@ _ALIAS = r"(-latest|-0|:(nitro|floor|online|exacto))$"  # endings that a provide
 
 
 class Catalog:
-    """What one config and one `Memory` say of every model. Only the methods that take a `path` do any I/O."""
+    """What one config and one `ModelCache` say of every model. Only the methods that take a `path` do any I/O."""
 
-    def __init__(self, config: Config, memory: Memory, scripts: Mapping[str, ProviderScript] | None = None) -> None:
-        self.config, self.memory, self.scripts = config, memory, scripts or {}
+    def __init__(self, config: Config, cache: ModelCache, scripts: Mapping[str, ProviderScript] | None = None) -> None:
+        self.config, self.cache, self.scripts = config, cache, scripts or {}
         routes = (route_to(config, name) for name in dict.fromkeys([*VENDORS, *config.model_providers]))
         self.routes: dict[str, Route] = {route.name: route for route in routes if route}
         for name, script in self.scripts.items():
@@ -54,8 +54,8 @@ class Catalog:
         """The providers that the user has set up. The local model needs no setting up, so it is not among them."""
         return [name for name in self.routes if name != LOCAL]
 
-    def remembering(self, memory: Memory) -> Catalog:
-        return Catalog(self.config, memory, self.scripts)
+    def remembering(self, cache: ModelCache) -> Catalog:
+        return Catalog(self.config, cache, self.scripts)
 
     def vendor(self, provider: str) -> Vendor | None:
         return self.routes[provider].vendor if provider in self.routes else vendor_of(self.config, provider)
@@ -74,12 +74,12 @@ class Catalog:
         return None
 
     def listing_error(self, provider: str) -> str | None:
-        listing = self.memory.listing(self.routes[provider]) if provider in self.routes else None
+        listing = self.cache.listing(self.routes[provider]) if provider in self.routes else None
         return listing.error if listing else None
 
     def listing(self, provider: str) -> dict[str, Facts] | None:
         """All that a provider serves, or None if that is not known."""
-        listing = self.memory.listing(self.routes[provider]) if provider in self.routes else None
+        listing = self.cache.listing(self.routes[provider]) if provider in self.routes else None
         if listing and listing.models is not None:
             return listing.models
         endpoint = self.config.model_providers.get(provider)
@@ -149,7 +149,7 @@ class Catalog:
         elif not vendor.free:
             yield known.family(name) or Facts()
         if vendor.price_list:
-            lookup = self.memory.lookup(vendor.price_list, name)
+            lookup = self.cache.lookup(vendor.price_list, name)
             looked_up = lookup.facts.over(Facts(price=known.nearest_price(name))) if lookup else Facts()
             facts = Facts(price=known.price(name)).over(looked_up)
             long_lived = vendor.wire == "messages" and self.config.providers.anthropic_cache_ttl == "1h"
@@ -187,18 +187,18 @@ class Catalog:
         """
         if self.is_current(refs, patience):
             return self
-        listed = self.remembering(relist(self.memory, self._due(refs, patience), environ))
-        memory = research(listed.memory, listed._unpriced(refs))
-        store(memory, path)
-        return self.remembering(memory)
+        listed = self.remembering(relist(self.cache, self._due(refs, patience), environ))
+        cache = research(listed.cache, listed._unpriced(refs))
+        store(cache, path)
+        return self.remembering(cache)
 
     def relisted(self, providers: Collection[str], path: Path, environ: Mapping[str, str]) -> Catalog:
         """Asks those of these providers that are configured what they serve now, and keeps that at `path`."""
         routes = [self.routes[name] for name in self.configured if name in providers]
-        memory = relist(self.memory, routes, environ)
+        cache = relist(self.cache, routes, environ)
         if routes:
-            store(memory, path)
-        return self.remembering(memory)
+            store(cache, path)
+        return self.remembering(cache)
 
     def cold(self, models: Iterable[Model]) -> dict[str, list[str]]:
         """By provider, the models to warm before a run. Loading one of Ollama's is how its window is found."""
@@ -238,7 +238,7 @@ class Catalog:
     def _due(self, refs: Collection[ModelRef], patience: float) -> list[Route]:
         due: dict[str, Route] = {}
         for route, name in self._inquiries(refs):
-            listing = self.memory.listing(route)
+            listing = self.cache.listing(route)
             doubtful = listing is None or listing.error or name is None or self.lacks(route.name, name)
             trusted = RETRY_LISTING_SECS if route.name == "ollama" else MAX_AGE_SECS  # it counts only while it is up
             if listing is None or not 0 <= time.time() - listing.at < (patience if doubtful else trusted):
@@ -249,7 +249,7 @@ class Catalog:
         wanted = set()
         for route, name in self._inquiries(refs):
             if (price_list := route.vendor.price_list) and name and not known.price(name):
-                lookup = self.memory.lookup(price_list, name)
+                lookup = self.cache.lookup(price_list, name)
                 expired = time.time() - lookup.at > MAX_AGE_SECS if lookup else not self.model(route.name, name).price
                 if expired and not self.lacks(route.name, name):
                     wanted.add((price_list, name))

@@ -17,7 +17,7 @@ from leviath.paths import Home
 from leviath.providers.catalog import Catalog
 from leviath.providers.contract import Choice, FindScripts, Model
 from leviath.providers.known import PRICES, identity
-from leviath.providers.memory import recall
+from leviath.providers.model_cache import recall
 from leviath.providers.vendors import LOCAL, maker_of
 
 TRY_LOCAL = "With no key, `--model local/default` runs a small model on this machine."

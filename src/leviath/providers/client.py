@@ -29,7 +29,7 @@ from leviath.providers.known import identity
 from leviath.providers.local.coax import coax
 from leviath.providers.local.engine import LocalModels
 from leviath.providers.local.progress import Report
-from leviath.providers.memory import recall
+from leviath.providers.model_cache import recall
 from leviath.providers.network import opener
 from leviath.providers.pool import Pool
 from leviath.providers.rates import Rates
@@ -68,7 +68,7 @@ class Providers:
         async def read() -> None:
             catalog = self.catalog(config)
             fresh = await asyncio.to_thread(catalog.relisted, catalog.routes, self._home.model_cache, self._environ)
-            self._catalog = self._catalog.remembering(fresh.memory)
+            self._catalog = self._catalog.remembering(fresh.cache)
             for name in filter(fresh.listing_error, fresh.configured):
                 log.warning("could not read the list of %s's models: %s", name, fresh.listing_error(name))
 
@@ -86,7 +86,7 @@ class Providers:
                 async with self._refreshing:
                     refresh = self.catalog(config).refreshed
                     fresh = await asyncio.to_thread(refresh, refs, self._home.model_cache, self._environ, patience())
-                    self._catalog = self._catalog.remembering(fresh.memory)
+                    self._catalog = self._catalog.remembering(fresh.cache)
             return choose(blueprint, self.catalog(config), override)
 
         try:
@@ -97,7 +97,7 @@ class Providers:
         if not (cold := catalog.cold(model for models in choice.stages.values() for model in models)):
             return choice
         catalog, warnings = await asyncio.to_thread(catalog.warmed, cold, self._home.model_cache, self._environ)
-        self._catalog = self._catalog.remembering(catalog.memory)
+        self._catalog = self._catalog.remembering(catalog.cache)
         choice = choose(blueprint, catalog, override)
         return structs.replace(choice, warnings=(*choice.warnings, *warnings))
 
@@ -165,7 +165,7 @@ class Providers:
         old = self._catalog
         scripts = self._find_scripts(config) if rescan or config is not old.config else None
         if scripts is not None and (config is not old.config or scripts != old.scripts):
-            self._catalog = Catalog(config, old.memory, scripts)
+            self._catalog = Catalog(config, old.cache, scripts)
             for name, breaker in self._breakers.items():
                 if self._catalog.routes.get(name) != old.routes.get(name):
                     breaker.reset()

@@ -43,7 +43,7 @@ def trial(saved: Catalog, answers: Answers) -> Catalog:
     region = answers.settings.get("providers.bedrock_region", config.providers.bedrock_region)
     config = replace(config, openrouter_api_key=keys.pop("openrouter_api_key", config.openrouter_api_key))
     providers = replace(config.providers, **keys, ollama_enabled=bool(ollama), bedrock_region=region)
-    return Catalog(replace(config, providers=providers, ollama_base_url=ollama), saved.memory, saved.scripts)
+    return Catalog(replace(config, providers=providers, ollama_base_url=ollama), saved.cache, saved.scripts)
 
 
 def verify(catalog: Catalog, provider: str, home: Home, environ: Mapping[str, str]) -> list[str]:

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from leviath.blueprint.host import Dependency, Install
+from leviath.blueprint.needs import Dependency, Install
 from leviath.config.edit import add_mcp_server, edit_config, put
 from leviath.config.model import Config
 from leviath.errors import LeviathError

@@ -33,7 +33,7 @@ from leviath.providers.client import Providers
 from leviath.providers.contract import Model, Reply, Request
 from leviath.providers.vendors import why_missing
 from leviath.runs.records import FINISHED
-from leviath.setup import models, search
+from leviath.setup import brave, models
 from leviath.setup.cluster import try_temporal
 from leviath.store.sqlite import Sqlite
 
@@ -105,7 +105,7 @@ class _Examination:
         return "ok", f"profiles: {', '.join(load_profiles(self.home.yolo_file)) or 'none'}"
 
     def search(self) -> Finding:
-        lack = search.lack(self.config, self.environ)
+        lack = brave.lack(self.config, self.environ)
         return ("warn", lack) if lack else ("ok", "web_search uses Brave")
 
     def sign_ins(self) -> Finding:

@@ -14,7 +14,7 @@ from leviath.paths import Home
 from leviath.providers import known
 from leviath.providers.catalog import Catalog
 from leviath.providers.contract import Model, Price
-from leviath.providers.memory import recall
+from leviath.providers.model_cache import recall
 from leviath.providers.vendors import LOCAL, VENDORS, owner_of, why_missing
 from leviath.scripts.provider import ProviderScripts
 

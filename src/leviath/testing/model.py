@@ -25,7 +25,7 @@ from leviath.errors import LeviathError
 from leviath.providers.catalog import FREE, Catalog
 from leviath.providers.contract import Choice, Model, ModelError, Reply, Request, Usage
 from leviath.providers.known import identity
-from leviath.providers.memory import Memory
+from leviath.providers.model_cache import ModelCache
 from leviath.providers.vendors import owner_of
 
 if TYPE_CHECKING:
@@ -142,7 +142,7 @@ async def _said(scripted: Scripted, seen: ModelRequest) -> Said:
 
 def offline(refs: Sequence[ModelRef], config: Config, override: str | None = None) -> Model:
     """The first of a stage's models, from the built-in tables alone. One with no known price is free."""
-    catalog = Catalog(config, Memory())
+    catalog = Catalog(config, ModelCache())
     ref = catalog.pin(refs[0] if refs and not override else ModelRef(None, override or "model"))
     model = catalog.model(ref.provider or owner_of(identity(ref.model)) or "scripted", ref.model)
     # A failed call with system turns in it is made again without them, which would use up a reply.

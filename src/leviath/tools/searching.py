@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from leviath.errors import LeviathError
 from leviath.tomlkeys import doc
-from leviath.tools import search
+from leviath.tools import search_child
 from leviath.tools.outcome import Outcome
 from leviath.tools.scene import Scene
 
@@ -42,7 +42,7 @@ class Glob(Struct, frozen=True):
 
 
 async def grep(call: Grep, scene: Scene) -> Outcome:
-    text = search.Text(call.pattern, call.ignore_case, call.count)
+    text = search_child.Text(call.pattern, call.ignore_case, call.count)
     return await _search(scene, call.path, call.glob, call.ignored, text)
 
 
@@ -50,14 +50,14 @@ async def glob(call: Glob, scene: Scene) -> Outcome:
     return await _search(scene, call.path, call.pattern, call.ignored, None)
 
 
-async def _search(scene: Scene, path: str, names: str, ignored: bool, text: search.Text | None) -> Outcome:
+async def _search(scene: Scene, path: str, names: str, ignored: bool, text: search_child.Text | None) -> Outcome:
     workspace, seconds = copy.copy(scene.workspace), scene.guard.config.limits.script_shell_timeout_secs
     workspace.environ = {}  # a search needs none, and the process's own cannot be pickled
     os.stat(start := workspace.resolve(path, write=False))
-    request = pickle.dumps(search.Search(workspace, start, names, ignored, text, seconds))
+    request = pickle.dumps(search_child.Search(workspace, start, names, ignored, text, seconds))
     # -P, or a file in the current directory could pose as a module.
     child = await asyncio.create_subprocess_exec(
-        sys.executable, "-Pc", f"import {search.__name__} as s; s.main()", stdin=PIPE, stdout=PIPE, stderr=DEVNULL
+        sys.executable, "-Pc", f"import {search_child.__name__} as s; s.main()", stdin=PIPE, stdout=PIPE, stderr=DEVNULL
     )
     try:
         found = (await child.communicate(request))[0].decode(errors="replace")

@@ -30,7 +30,7 @@ class Lookup(Struct, frozen=True):
     facts: Facts
 
 
-class Memory(Struct, frozen=True):
+class ModelCache(Struct, frozen=True):
     listings: dict[str, Listing] = {}  # by provider and base URL
     lookups: dict[str, Lookup] = {}  # by price list and model
 
@@ -45,18 +45,18 @@ def _key(route: Route) -> str:
     return f"{route.name} {route.address}"
 
 
-def recall(path: Path) -> Memory:
+def recall(path: Path) -> ModelCache:
     """A cache that cannot be read is an empty one."""
     try:
-        return msgspec.json.decode(path.read_bytes(), type=Memory)
+        return msgspec.json.decode(path.read_bytes(), type=ModelCache)
     except (OSError, ValueError):
-        return Memory()
+        return ModelCache()
 
 
-def relist(memory: Memory, routes: list[Route], environ: Mapping[str, str]) -> Memory:
+def relist(cache: ModelCache, routes: list[Route], environ: Mapping[str, str]) -> ModelCache:
     """Reads the listings again, all at once."""
     if not routes:
-        return memory
+        return cache
     from concurrent.futures import ThreadPoolExecutor
 
     from leviath.providers.listing import fetch
@@ -65,23 +65,23 @@ def relist(memory: Memory, routes: list[Route], environ: Mapping[str, str]) -> M
         try:
             return Listing(time.time(), fetch(route, environ))
         except LeviathError as error:
-            last = memory.listing(route)
+            last = cache.listing(route)
             return Listing(time.time(), last.models if last else None, str(error))
 
     with ThreadPoolExecutor(len(routes)) as threads:
         fresh = dict(zip(map(_key, routes), threads.map(read, routes), strict=True))
-    return Memory(memory.listings | fresh, memory.lookups)
+    return ModelCache(cache.listings | fresh, cache.lookups)
 
 
-def research(memory: Memory, wanted: Iterable[tuple[str, str]]) -> Memory:
+def research(cache: ModelCache, wanted: Iterable[tuple[str, str]]) -> ModelCache:
     """Looks up models, each given with its price list."""
     found = {f"{price_list} {name}": Lookup(time.time(), look_up(price_list, name)) for price_list, name in wanted}
-    return Memory(memory.listings, memory.lookups | found)
+    return ModelCache(cache.listings, cache.lookups | found)
 
 
-def store(memory: Memory, path: Path) -> None:
+def store(cache: ModelCache, path: Path) -> None:
     """Replaces the file whole. Failing to write it only costs the next command time."""
     from leviath.files import write_private
 
     with suppress(OSError):
-        write_private(path, msgspec.json.encode(memory))
+        write_private(path, msgspec.json.encode(cache))
