@@ -41,6 +41,15 @@ def real_path_within(directory: StrPath, name: str) -> Path | None:
     return path if path.is_relative_to(os.path.realpath(directory)) else None
 
 
+def file_version(path: StrPath) -> tuple[int, ...]:
+    """Differs once the file is changed, replaced or removed."""
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return ()
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
 def system_config_directory(environ: Mapping[str, str]) -> str:
     by_platform = {
         "darwin": os.path.join(user_home(environ), "Library", "Application Support"),

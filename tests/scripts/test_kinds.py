@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from leviath.errors import LeviathError
-from leviath.scripts.hooks import Allow, Modify, Stop, run_hook
+from leviath.scripts.hooks import Allow, Call, Modify, Stop, run_hook
 from leviath.scripts.script import Script
 from leviath.scripts.seeds import run_seed
 from leviath.scripts.tools import run_tool
@@ -29,7 +29,7 @@ async def tool(source, host=None):
         ("on_stage_enter", '#{action: "allow"}', Allow()),
         ("on_stage_exit", '#{action: "modify", value: #{notes: ctx.stage}}', Modify({"notes": "plan"})),
         ("after_inference", '#{action: "modify", value: ""}', Modify("")),
-        ("on_tool_call", '#{action: "modify", value: [#{name: "ls"}]}', Modify([{"name": "ls", "arguments": {}}])),
+        ("on_tool_call", '#{action: "modify", value: [#{name: "ls"}]}', Modify([Call("ls")])),
     ],
 )
 async def test_a_hook_allows_or_modifies(name, body, outcome):

@@ -120,7 +120,7 @@ def read_mime_check(home: Home, path: str) -> str:
     if real is None:
         raise LeviathError(f"the mime check {path} is outside {directory}: move it there")
     try:
-        return read_text(real).removeprefix("\ufeff")
+        return read_text(real)
     except LeviathError as error:
         raise LeviathError(f"the mime check {real} is broken: {error}") from None
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -13,7 +12,7 @@ from leviath.config import dotenv, keychain
 from leviath.config.file import read_settings
 from leviath.config.model import PROVIDER_VARIABLES, Config
 from leviath.errors import LeviathError
-from leviath.paths import Home, expand_home, user_home
+from leviath.paths import Home, expand_home, file_version, user_home
 
 
 def load_config(home: Home, environ: Mapping[str, str]) -> Config:
@@ -40,7 +39,7 @@ class ConfigFile:
 
     def current(self) -> Config:
         """The last config that loaded. Raises only if none ever has."""
-        if (versions := [_version(file) for file in self._files]) != self._versions:
+        if (versions := [file_version(file) for file in self._files]) != self._versions:
             self._versions = versions
             try:
                 self._config, self.error = load_config(self._home, self._environ), None
@@ -49,14 +48,6 @@ class ConfigFile:
         if self._config is None:
             raise LeviathError(self.error)
         return self._config
-
-
-def _version(file: str) -> tuple[int, ...]:
-    try:
-        status = os.stat(file)
-    except OSError:
-        return ()
-    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def _with_dotenv(config: Config, environ: Mapping[str, str], warnings: list[str]) -> Config:

@@ -15,7 +15,6 @@ from leviath.guard.read_paths import ReadPaths
 from leviath.paths import Home, user_home, within
 
 MAX_PATH_LENGTH = 4096
-_READ_WITHOUT_BLOCKING = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 
 
 class OutOfReach(LeviathError):
@@ -37,7 +36,7 @@ def _places(*paths: str | os.PathLike[str]) -> tuple[str, ...]:
 
 def open_regular(path: str) -> tuple[int, int]:
     """A descriptor for reading a file, and its size. A pipe or a device is refused, since reading one can block."""
-    descriptor = os.open(path, _READ_WITHOUT_BLOCKING)
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     status = os.fstat(descriptor)
     if stat.S_ISREG(status.st_mode) or path == os.devnull:
         return descriptor, status.st_size

@@ -9,10 +9,10 @@ from leviath.http.call import Json
 from leviath.runs import events as e
 from leviath.runs import fold
 from leviath.runs.narration import Narrator
+from leviath.runs.records import TOKEN_KINDS
 from leviath.runs.state import State
 
 SUMMARY_CHARS = 200
-_TOKENS = ("prompt_tokens", "completion_tokens", "cached_tokens", "cache_write_tokens")
 
 
 def frame(kind: str, run_id: str, fields: Json) -> Json:
@@ -69,7 +69,7 @@ class Teller:
             case e.Titled(title) if title:
                 yield "run_renamed", {"title": title}
             case e.Billed():
-                yield "tokens", {name: getattr(state.tally, name) for name in _TOKENS}
+                yield "tokens", {name: getattr(state.tally, name) for name in TOKEN_KINDS}
             case e.Replied() | e.BatchEnded():
                 total = sum(state.window.region_tokens().values())
                 yield "context_update", {"total_tokens": total, "max_tokens": state.plan.layouts.window}

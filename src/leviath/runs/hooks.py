@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeVar
+from typing import Any
 
-from msgspec import Struct, ValidationError, convert, structs
+from msgspec import structs
 
 from leviath.context.changes import Replace
 from leviath.context.messages import AssistantMessage, ToolCall
@@ -13,15 +13,8 @@ from leviath.runs import events as e
 from leviath.runs.live import Run, RunFailed
 from leviath.runs.submission import bounded
 
-T = TypeVar("T")
 
-
-class _Call(Struct):
-    name: str
-    arguments: dict[str, Any] = {}
-
-
-async def _ask(run: Run, hook: str, path: str, shown: dict[str, Any], shape: type[T]) -> T | None:
+async def _ask(run: Run, hook: str, path: str, shown: dict[str, Any]) -> Any:
     """The hook's new value, if it gives one."""
     from leviath.scripts.hooks import Modify, Stop, run_hook
     from leviath.scripts.script import Script
@@ -31,10 +24,7 @@ async def _ask(run: Run, hook: str, path: str, shown: dict[str, Any], shape: typ
     verdict = await run_hook(Script(path, state.plan.sources.scripts[path]), hook, context)
     if isinstance(verdict, Stop):
         raise RunFailed(f"in stage '{state.stage.name}', the {verdict.reason}")
-    try:
-        return convert(verdict.value, shape) if isinstance(verdict, Modify) else None
-    except ValidationError as error:
-        raise _failure(run, hook, f"its value has the wrong shape: {error}") from None
+    return verdict.value if isinstance(verdict, Modify) else None
 
 
 def _failure(run: Run, hook: str, reason: str) -> RunFailed:
@@ -48,7 +38,7 @@ async def on_regions(run: Run, hook: str) -> None:
     window = run.state.window
     regions = {name: "\n".join(entry.text for entry in window.entries(name)) for name in window.region_tokens()}
     parts = {name: [part.as_map() for part in held] for name in regions if (held := window.parts(name))}
-    texts = await _ask(run, hook, path, {"regions": regions, "parts": parts}, dict[str, str]) or {}
+    texts = await _ask(run, hook, path, {"regions": regions, "parts": parts}) or {}
     changes = tuple(
         Replace(name, text) for name, text in texts.items() if regions.get(name) != text or (name in parts and not text)
     )
@@ -65,11 +55,11 @@ async def on_reply(run: Run, reply: Reply) -> AssistantMessage:
     if path := state.stage.hooks.after_inference:
         tokens = reply.usage.input_tokens + reply.usage.completion_tokens
         shown = {"response": message.text, "tokens_used": tokens, "tool_calls": [call.name for call in message.calls]}
-        if (text := await _ask(run, "after_inference", path, shown, str)) is not None:
+        if (text := await _ask(run, "after_inference", path, shown)) is not None:
             message = structs.replace(message, text=text)
     if message.calls and (path := state.stage.hooks.on_tool_call):
         shown = {"tool_calls": [{"name": call.name, "arguments": call.arguments} for call in message.calls]}
-        if (calls := await _ask(run, "on_tool_call", path, shown, list[_Call])) is not None:
+        if (calls := await _ask(run, "on_tool_call", path, shown)) is not None:
             renamed = (ToolCall(f"hook_{state.length}_{n}", c.name, c.arguments) for n, c in enumerate(calls))
             message = AssistantMessage(message.text, tuple(renamed))
     return message
@@ -86,7 +76,7 @@ async def on_completion(run: Run) -> None:
     output = run.state.output
     if path := _closing(run, "on_completion"):
         shown = {"status": "complete", "output": output.content if output else "", "error": ""}
-        if (text := await _ask(run, "on_completion", path, shown, str)) is not None:
+        if (text := await _ask(run, "on_completion", path, shown)) is not None:
             if output is None:
                 raise _failure(run, "on_completion", "it changed the answer, and there is none")
             run.emit(e.Submitted(bounded(structs.replace(output, content=text)), run.state.artifacts))
@@ -97,6 +87,6 @@ async def on_error(run: Run, error: str) -> str:
         return error
     try:
         shown = {"status": f"error: {error}", "output": "", "error": error}
-        return await _ask(run, "on_error", path, shown, str) or error
+        return await _ask(run, "on_error", path, shown) or error
     except RunFailed as failure:
         return f"{error}; then {failure}"

@@ -12,6 +12,7 @@ Status = Literal[
     "starting", "running", "waiting_input", "paused", "complete", "complete_interactive", "error", "cancelled"
 ]
 FINISHED = frozenset({"complete", "complete_interactive", "error", "cancelled"})
+TOKEN_KINDS = ("prompt_tokens", "completion_tokens", "cached_tokens", "cache_write_tokens")
 Scope = Literal["once", "stage", "session"]
 
 

@@ -5,10 +5,11 @@ import binascii
 import re
 from urllib.parse import quote
 
+from leviath.context.tokens import count
 from leviath.rhai.display import display, require_printable
 from leviath.rhai.errors import Thrown
 from leviath.rhai.library.strings import WHITESPACE, WORD
-from leviath.rhai.limits import joined, meter, utf8_length
+from leviath.rhai.limits import joined, meter
 from leviath.rhai.natives import STANDARD, Library
 from leviath.rhai.plain import parse_json
 from leviath.rhai.values import INT_MAX, INT_MIN, Array, Map
@@ -52,7 +53,7 @@ def join(items: Array, separator: str) -> str:
 
 @COMMON.define()
 def count_tokens(text: str) -> int:
-    return (utf8_length(text) + 3) // 4
+    return count(text)
 
 
 @COMMON.define()

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, ValidationError, convert
 
 from leviath.errors import LeviathError
 from leviath.scripts.script import Kind, Script, describe, evaluate, on_thread
@@ -22,29 +22,22 @@ class Stop(Struct, frozen=True):
     reason: str  # names the hook
 
 
+class Call(Struct, frozen=True):
+    name: str
+    arguments: dict[str, Any] = {}
+
+
 Outcome = Allow | Modify | Stop
 
 
-def _is_text(value: Any) -> bool:
-    return isinstance(value, str)
-
-
-def _is_region_texts(value: Any) -> bool:
-    return isinstance(value, dict) and all(map(_is_text, value.values()))
-
-
-def _is_tool_calls(value: Any) -> bool:
-    return isinstance(value, list) and all(isinstance(call, dict) and _is_text(call.get("name")) for call in value)
-
-
-_REGION_TEXTS = _is_region_texts, "a map from region name to text"
-_TEXT = _is_text, "a string"
-_VALUES = {
+_REGION_TEXTS = dict[str, str], "a map from region name to text"
+_TEXT = str, "a string"
+_VALUES: dict[str, tuple[Any, str]] = {
     "on_stage_enter": _REGION_TEXTS,
     "before_inference": _REGION_TEXTS,
     "on_stage_exit": _REGION_TEXTS,
     "after_inference": _TEXT,
-    "on_tool_call": (_is_tool_calls, "an array of #{name, arguments}"),
+    "on_tool_call": (list[Call], "an array of #{name, arguments}"),
     "on_completion": _TEXT,
     "on_error": _TEXT,
 }
@@ -73,9 +66,8 @@ async def run_hook(script: Script, hook: str, ctx: dict[str, Any]) -> Outcome:
 
 
 def _modify(hook: str, value: Any) -> Outcome:
-    fits, wanted = _VALUES[hook]
-    if not fits(value):
+    shape, wanted = _VALUES[hook]
+    try:
+        return Modify(convert(value, shape))
+    except ValidationError:
         return Stop(f"{hook} hook failed: the `value` of 'modify' must be {wanted}")
-    if hook == "on_tool_call":
-        return Modify([{"name": call["name"], "arguments": call.get("arguments", {})} for call in value])
-    return Modify(value)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import hashlib
-import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
@@ -16,7 +15,7 @@ import msgspec
 from leviath.config.model import Config, ModelProvider
 from leviath.errors import LeviathError
 from leviath.mime.rows import MimeRow
-from leviath.paths import Home
+from leviath.paths import Home, file_version
 from leviath.tomlfile import read_script
 
 if TYPE_CHECKING:
@@ -189,7 +188,7 @@ class ProviderScripts:
         for name, table in tables.items():
             if table.kind == "script" and (path := _script_path(self._directory, name, table)):
                 limits = config.security.allow_env_vars, config.mime.max_part_bytes, config.request_timeout_secs
-                stamp = (_stamp(path), table, limits)
+                stamp = (file_version(path), table, limits)
                 last = self._loaded.get(name)
                 if last is None or last[0] != stamp:
                     last = stamp, ProviderScript(path, table, config, partial(self._variable, config))
@@ -216,11 +215,3 @@ def _script_path(directory: Path, name: str, table: ModelProvider) -> Path | Non
     if written.is_absolute():
         return written
     return None if ".." in written.parts else directory / f"{str(written).removesuffix('.rhai')}.rhai"
-
-
-def _stamp(path: Path) -> object:
-    try:
-        status = os.stat(path)
-    except (OSError, ValueError):
-        return None
-    return status.st_mtime_ns, status.st_size, status.st_ino
