@@ -9,6 +9,10 @@ class LeviathError(Exception):
     """A refusal whose message names the cause and the remedy. Fronts print it without a traceback."""
 
 
+class Unavailable(LeviathError):
+    """A server that is needed does not answer, so the same request may work later."""
+
+
 def install_extra(name: str) -> str:
     """The remedy for a missing extra. It names a path, because a package index may hold another project's `leviath`."""
     return f"in leviath's checkout, run `pip install '.[{name}]'` or `uv tool install '.[{name}]'`"

@@ -157,6 +157,7 @@ async def test_the_http_api_neither_shows_nor_sets_the_table(api):
         ("postgres", f"postgresql://me:{PASSWORD}/a@host/db", "%2F"),
         ("postgres", f"postgresql://me:{PASSWORD}%@host/db", "%25"),
         ("failover_secs", 0, "failover_secs"),
+        ("queue", "a,b", "letters, digits"),
         ("tls_certificate", "a.pem", "tls_certificate"),
     ],
 )

@@ -34,6 +34,7 @@ class Options(TypedDict, total=False):
     inputs: Mapping[str, str]
     attach: Sequence[StrPath]
     workdir: StrPath
+    queue: str | None
     allow: Sequence[str]
     yolo: bool
     max_depth: int | None

@@ -27,7 +27,7 @@ def command(run_id: str, reference: str | None, out: str | None, to_open: bool, 
     """
     if reference is None and (out is not None or to_open):
         raise click.UsageError("--out and --open need a PART")
-    history = reach.history()
+    history = reach.history(run_id)
     state = history.state(run_id)
     if reference is None:
         _list(blobs(state), as_json)

@@ -27,7 +27,7 @@ LATEST_SHOWN = 15
 @json_option
 def command(run_id: str, turn: int | None, full: bool, sent: bool, as_json: bool) -> None:
     """Show a run's regions, prompt and use of the cache."""
-    history = reach.history()
+    history = reach.history(run_id)
     if as_json and turn is None and not sent:
         print_json(to_builtins(history_of(history, run_id)))
     elif as_json:

@@ -34,8 +34,8 @@ _LABELS = {"cost_usd": "cost", "active_secs": "time"}
 @json_option
 def command(first: str, second: str, as_json: bool) -> None:
     """Compare two runs: route, tokens, cost, time and answers. The figures include their sub-agents'."""
-    with closing(reach.history()) as history:
-        a, b = _side(history, first), _side(history, second)
+    with closing(reach.history(first)) as one, closing(reach.history(second)) as other:
+        a, b = _side(one, first), _side(other, second)
     if as_json:
         print_json({"a": a, "b": b})
         return

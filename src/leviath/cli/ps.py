@@ -121,9 +121,14 @@ def _print(records: list[Json], health: Json | None, now: int) -> None:
         if remedy:
             warn(remedy)
     if health is None:
-        warn("the daemon is not running, so no run is moving: start it with `lev daemon start`")
+        from leviath.config.cluster import cluster_of
+
+        effect = "run directories fall behind" if cluster_of(reach.home()) else "no run is moving"
+        warn(f"the daemon is not running, so {effect}: start it with `lev daemon start`")
         return
     for down in health["providers_down"]:
         warn(f"{down['provider']} is down ({down['reason']}); it is tried again in {duration(down['retry_in_secs'])}")
+    for queue in health.get("unserved_queues", ()):
+        warn(f"no worker serves the queue '{queue}', so its runs cannot move: start `lev worker --queue {queue}`")
     if error := health["journal"]["last_error"]:
         warn(f"a write to the journal failed: {error}")

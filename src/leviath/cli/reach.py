@@ -71,7 +71,7 @@ def daemon_on_demand() -> Connection:
     return start(home())
 
 
-def history() -> History:
+def history(holding: str | None = None) -> History:
     from leviath.runs.history import History
 
-    return History(home())
+    return History(home(), holding)

@@ -58,7 +58,7 @@ def _save(run_id: str, named: str, edited: Path | None) -> str:
     from leviath.testing.recording import as_toml, case_of
     from leviath.testing.suite import Suite
 
-    with closing(reach.history()) as history:
+    with closing(reach.history(run_id)) as history:
         case, blueprint = case_of(history, run_id), edited or Path(history.record(run_id).agent_path)
     if not named and (blueprint.is_relative_to(BUNDLED) or not blueprint.is_file()):
         raise LeviathError(f"{blueprint} is bundled or gone, so it takes no test: name a file, as --save-test FILE")

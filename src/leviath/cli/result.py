@@ -23,7 +23,7 @@ from leviath.runs.records import FINISHED, Artifact, Output, Result
 @json_option
 def command(run_id: str, raw: bool, artifact: str | None, out: str | None, to_open: str | None, as_json: bool) -> None:
     """Print a run's answer."""
-    history = reach.history()
+    history = reach.history(run_id)
     output = _submitted(history.result(history.resolve(run_id)))
     if to_open is not None:
         chosen = _named(output, to_open)

@@ -22,7 +22,7 @@ HEADER = ("STAGE", "STATUS", *TOKEN_COLUMNS, "COST")
 @json_option
 def command(run_id: str, regions: bool, visits: bool, as_json: bool) -> None:
     """Show the tokens and cost of each stage."""
-    history = reach.history()
+    history = reach.history(run_id)
     stages = history.stages(history.resolve(run_id))
     if as_json:
         print_json(to_builtins(stages))

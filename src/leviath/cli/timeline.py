@@ -18,7 +18,7 @@ from leviath.wording import dollars, duration
 @json_option
 def command(run_id: str, calls: bool, tree: bool, as_json: bool) -> None:
     """Show where a run's time went."""
-    found = timelines(reach.history(), run_id, tree)
+    found = timelines(reach.history(run_id), run_id, tree)
     if as_json:
         print_json(to_builtins(found))
         return

@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable, Mapping
 from contextlib import aclosing
 from pathlib import Path
+from typing import Any
 
 from msgspec import json, structs
 from temporalio.client import Client
@@ -16,19 +17,21 @@ from leviath.cluster import kits, letters, temporal
 from leviath.cluster.engine import ClusterEngine
 from leviath.cluster.mirror import Mirror
 from leviath.cluster.post import new_cause
+from leviath.cluster.relay import Audience
 from leviath.cluster.starting import waiting_record
 from leviath.config.load import ConfigFile
 from leviath.config.model import Cluster
 from leviath.errors import LeviathError
 from leviath.paths import Home
-from leviath.runs import attachments, orders, spawning
+from leviath.runs import attachments, fold, orders, spawning
+from leviath.runs import events as e
 from leviath.runs.forking import Wanted
 from leviath.runs.history import read_record
-from leviath.runs.records import Result, RunRecord, SpawnRequest, Started
+from leviath.runs.records import Question, Result, RunRecord, SpawnRequest, Started
 from leviath.runs.runtime import Runtime
 from leviath.store.journal import Headline, Pen
-from leviath.store.postgres import Unreachable
-from leviath.store.postgres_journal import COMMITS, Birth
+from leviath.store.postgres import ALIVE, Unreachable
+from leviath.store.postgres_journal import Birth
 
 TAKEN_SECS = 5  # how long a spawn waits for a worker to have room
 
@@ -40,18 +43,10 @@ class _FrontEngine(ClusterEngine):
         self, home: Home, environ: Mapping[str, str], config_file: ConfigFile, cluster: Cluster, client: Client
     ) -> None:
         super().__init__(home, environ, config_file, cluster, client)
-        self._listening = asyncio.create_task(self.journal.listen(COMMITS, self._hear))
+        self.watchers = Audience(self.journal, self.exporter.news.set)
 
     def _open_exporter(self) -> Mirror:
         return Mirror(self.home, self.journal)
-
-    def _hear(self, root: str | None) -> None:
-        self.watchers.changed(root or "")
-        self.exporter.news.set()
-
-    async def close(self) -> None:
-        self._listening.cancel()
-        await super().close()
 
 
 class Front(Runtime):
@@ -64,7 +59,6 @@ class Front(Runtime):
     async def _open_engine(self) -> _FrontEngine:
         client = await temporal.connect(self._cluster, self._environ, lazy=True)  # reading needs no Temporal
         self._front = _FrontEngine(self._home, self._environ, self.config, self._cluster, client)
-        self._front.post.ring_again("origin", self._front.exporter.origin)
         return self._front
 
     async def recover(self) -> None:
@@ -79,6 +73,20 @@ class Front(Runtime):
         result = await super().result(run_id)
         await self._engine.exporter.flush()
         return result
+
+    async def questions(self) -> list[Question]:
+        questions = await super().questions()
+        await self._engine.exporter.flush()
+        return questions
+
+    async def health(self) -> dict[str, Any]:
+        """Its pools and breakers are empty, as each worker has its own."""
+        stored = self._front.journal.stored
+        waiting = stored.query("select distinct queue from runs where finished_at is null order by 1")
+        return await super().health() | {"unserved_queues": [it for (it,) in waiting if not self._is_served(it)]}
+
+    def _is_served(self, queue: str) -> bool:
+        return any(queue in worker.queue.split(",") for worker in self._front.journal.stored.workers())
 
     async def spawn(self, request: SpawnRequest, check: Callable[[str], str | None] | None = None) -> Started:
         engine = self._engine
@@ -96,10 +104,14 @@ class Front(Runtime):
         )
         run_id = spawning.new_id(loaded.path)
         record = waiting_record(run_id, loaded.blueprint.agent.name, path, request.task, workdir, yolo)
+        record = structs.replace(record, metadata=request.metadata, num_stages=len(loaded.blueprint.stages))
+        if request.watched:
+            engine.watchers.expect(run_id)
         return await self._submit(record, queue, letters.Start(request, kit, offers))
 
     async def _fork(self, wanted: Wanted) -> Started:
         engine, kit = self._front, None
+        fold.opening(e.decode(engine.journal.stored.lines(wanted.source)))  # refuses a run that has not started
         source = read_record(engine.journal.stored.row(wanted.source).record)
         path = Path(source.agent_path)
         if wanted.blueprint:
@@ -108,6 +120,7 @@ class Front(Runtime):
             wanted = structs.replace(wanted, blueprint=str(path))
         new_id = spawning.new_id(path)
         record = waiting_record(new_id, source.agent_name, str(path), source.task, source.workdir, source.yolo)
+        record = structs.replace(record, metadata=source.metadata, num_stages=source.num_stages)
         return await self._submit(record, engine.queue_of(wanted.source), letters.Fork(wanted, kit))
 
     async def _submit(self, record: RunRecord, queue: str, order: letters.Start | letters.Fork) -> Started:
@@ -130,20 +143,25 @@ class Front(Runtime):
         finally:
             engine.exporter.awaited.discard(run_id)
         await engine.exporter.flush()
-        return started
+        return self._with_warnings(started)
 
     async def _taken(self, record: RunRecord, queue: str, cause: str) -> Started:
-        post, stored = self._front.post, self._front.journal.stored
-        is_served = any(queue in worker.queue.split(",") for worker in stored.workers())
+        post, is_served = self._front.post, self._is_served(queue)
         async with aclosing(post.unread(cause)) as looks:
             async for secs, [run] in looks:
-                if not run.is_held and (secs > TAKEN_SECS or not is_served):
-                    why = "are all busy" if is_served else f"are none: start one with `lev worker --queue {queue}`"
-                    waits = f"the run waits for a worker, as those on the queue '{queue}' {why}"
+                if not run.is_held and (secs > TAKEN_SECS or not is_served) and self._stop_awaiting(cause):
+                    why = "all are busy" if is_served else f"start one with `lev worker --queue {queue}`"
+                    waits = f"the run waits for a worker on the queue '{queue}': {why}"
                     return Started(record.run_id, record.agent_path, record.workdir, record.yolo, (waits,))
         if (started := post.collect(cause).started) is None:
             raise LeviathError(f"run {record.run_id} was deleted as it started")
         return started
+
+    def _stop_awaiting(self, cause: str) -> bool:
+        """Let the worker know that nobody will hear its reply, unless one has just taken the run."""
+        query = f"""update mail set cause = null from runs
+            where cause = ? and runs.id = recipient and not (held and owner in {ALIVE}) returning true"""
+        return bool(self._front.journal.stored.value(query, (cause,)))
 
     async def cancel_by_force(self, run_id: str) -> None:
         """Take a run and its descendants from their workers, whether or not those or Temporal answer."""

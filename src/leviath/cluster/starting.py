@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import logging
 import socket
 import time
@@ -11,7 +12,8 @@ from msgspec import structs
 
 from leviath.cluster.letters import Fork, Start
 from leviath.errors import LeviathError
-from leviath.runs import forking, spawning
+from leviath.runs import forking, spawning, webhook
+from leviath.runs.history import read_result
 from leviath.runs.ledger import Tally
 from leviath.runs.records import Clock, RunRecord, Started
 from leviath.runs.state import no_flags
@@ -49,6 +51,15 @@ async def start(engine: ClusterEngine, run_id: str, order: Start | Fork) -> Star
     if order.kit:
         engine.journal.put_blob(order.kit)  # committed with the run, so that no deletion comes between them
     return structs.replace(started, warnings=tuple(warning.replace(kit, "") for warning in started.warnings))
+
+
+async def tell_refusal(engine: ClusterEngine, run_id: str, order: Start | Fork) -> None:
+    """The webhook of a run that has no journal to make one from."""
+    if isinstance(order, Start) and (url := order.request.callback_url):
+        await engine.journal.sync()
+        result = read_result(engine.journal.stored, engine.plans, run_id)
+        request = webhook.request_for(result, url, (order.request.callback_secret or "").encode())
+        await webhook.deliver(run_id, asyncio.sleep(0, request), engine.config, engine.environ)
 
 
 async def _spawn(engine: ClusterEngine, run_id: str, order: Start, kit: str) -> Started:

@@ -27,8 +27,8 @@ def cluster_of(home: Home) -> Cluster | None:
     if table is None:
         return None
     report = Report()
-    if (cluster := convert(table, Cluster, report)) is None or report.errors:
-        raise LeviathError(f"cannot load [cluster] in {path}: {'; '.join(map(str, report.errors))}")
+    if (cluster := convert(table, Cluster, report, at=("cluster",))) is None or report.errors:
+        raise LeviathError(f"cannot load {path}: {'; '.join(map(str, report.errors))}")
     require_extra()
     return cluster
 

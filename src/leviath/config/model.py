@@ -259,6 +259,12 @@ def _read_postgres_url(written: str) -> str:
     return written
 
 
+def read_queue(written: str) -> str:
+    if not re.fullmatch(r"[\w.-]{1,100}", written, re.ASCII):
+        raise ValueError("must be up to 100 letters, digits, dots, - and _")
+    return written
+
+
 _File = Annotated[str, Written(str, os.path.expanduser)]
 
 
@@ -266,7 +272,7 @@ class Cluster(Discreet, frozen=True, forbid_unknown_fields=True):
     temporal: Annotated[str, Written(str, _read_address)]
     postgres: Annotated[str, Written(str, _read_postgres_url)]
     namespace: str = "default"
-    queue: str = "default"
+    queue: Annotated[str, Written(str, read_queue)] = "default"
     api_key: str | None = None  # else TEMPORAL_API_KEY
     tls: bool | None = None  # unset: on if there is an API key or any of the next four
     tls_ca: _File | None = None

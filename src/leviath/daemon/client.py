@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from leviath.daemon.wire import MAX_REQUEST_BYTES, Greeting, at_path, peer_is_me
-from leviath.errors import LeviathError
+from leviath.errors import LeviathError, Unavailable
 
 TIMEOUT_VARIABLE = "LEVIATH_CONTROL_TIMEOUT_SECS"
 DEFAULT_TIMEOUT_SECS = 30
@@ -18,7 +18,7 @@ NEEDS_UNIX = "the daemon needs Linux or macOS: on Windows, use WSL"
 NOT_A_DAEMON = "another program is listening on the daemon's socket: stop it first"
 
 
-class DaemonAway(LeviathError):
+class DaemonAway(Unavailable):
     """No daemon is there, or it has just gone."""
 
 

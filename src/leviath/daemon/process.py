@@ -11,6 +11,7 @@ import os
 import resource
 import signal
 import socket
+import threading
 from collections.abc import Sequence
 
 import uvloop
@@ -26,6 +27,7 @@ from leviath.paths import Home
 
 OPEN_FILES = (65536, 10240)  # each live run holds a connection; macOS may refuse more than the second
 GC_THRESHOLDS = (20_000, 20, 50)  # the defaults would walk every live run's history several times a second
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 CHECK_SECS = 1
 M_ARENA_MAX = -8
 
@@ -52,9 +54,19 @@ def run_worker(home: Home, queues: Sequence[str], max_runs: int) -> None:
 async def _work(home: Home, cluster: Cluster, queues: Sequence[str], max_runs: int) -> None:
     from leviath.cluster.worker import working
 
-    stopping = _stop_request()
+    stopping, loop = asyncio.Event(), asyncio.get_running_loop()
+
+    def stop(*_: object) -> None:
+        """Not a callback of the loop, which may be blocked waiting for PostgreSQL. A second signal kills."""
+        for request in STOP_SIGNALS:
+            signal.signal(request, signal.SIG_DFL)
+        threading.Thread(target=worker.exit_if_stuck, daemon=True).start()
+        loop.call_soon_threadsafe(stopping.set)
+
     logs.to_stderr(logging.INFO)
     async with working(home, os.environ, cluster, queues, max_runs) as worker:
+        for request in STOP_SIGNALS:
+            signal.signal(request, stop)
         worker.engine.providers.relist(worker.engine.config)
         _calm_the_collector()
         worker.ended.add_done_callback(lambda _: stopping.set())
@@ -66,14 +78,11 @@ async def _work(home: Home, cluster: Cluster, queues: Sequence[str], max_runs: i
 async def _serve(home: Home, listener: socket.socket, locked_file: int) -> None:
     stopping = _stop_request()
     log_file = logs.to_file(home.log)
-    greeting = Greeting(
-        pid=os.getpid(),
-        build=build(),
-        root=os.fspath(home.directory),
-        unset_keys=[key for key, _ in PROVIDER_VARIABLES.values() if not os.environ.get(key)],
-    )
     async with runtime_of(home, os.environ) as runtime:
         config = runtime.config.current()
+        keys = () if config.cluster else PROVIDER_VARIABLES.values()  # only a cluster's workers need them
+        unset_keys = [key for key, _ in keys if not os.environ.get(key)]
+        greeting = Greeting(pid=os.getpid(), build=build(), root=os.fspath(home.directory), unset_keys=unset_keys)
         log_file.maxBytes = config.observability.log_file_max_bytes
         runtime.relist_models()
         _calm_the_collector()
@@ -101,7 +110,7 @@ async def _serve(home: Home, listener: socket.socket, locked_file: int) -> None:
 
 def _stop_request() -> asyncio.Event:
     stopping = asyncio.Event()
-    for request in (signal.SIGTERM, signal.SIGINT):
+    for request in STOP_SIGNALS:
         asyncio.get_running_loop().add_signal_handler(request, stopping.set)
     return stopping
 

@@ -22,7 +22,7 @@ from leviath.daemon.client import (
     within_limit,
 )
 from leviath.daemon.wire import Greeting
-from leviath.errors import LeviathError
+from leviath.errors import LeviathError, Unavailable
 from leviath.paths import Home
 from leviath.runs.host import Host, Line
 
@@ -41,6 +41,7 @@ class _Reply(msgspec.Struct, Generic[T]):
     item: T | None = None
     result: T | None = None
     error: str | None = None
+    is_unavailable: bool = False
 
 
 @cache
@@ -163,5 +164,5 @@ def _reply(method: str, line: bytes) -> _Reply[Any]:
     except msgspec.DecodeError as error:
         raise Incompatible(f"the daemon's answer cannot be read ({error}): try `lev daemon restart`") from None
     if reply.error is not None:
-        raise LeviathError(reply.error)
+        raise (Unavailable if reply.is_unavailable else LeviathError)(reply.error)
     return reply

@@ -17,7 +17,7 @@ import msgspec
 from leviath.daemon.client import try_connect
 from leviath.daemon.methods import Methods
 from leviath.daemon.wire import MAX_REQUEST_BYTES, Greeting, at_path, peer_is_me
-from leviath.errors import LeviathError
+from leviath.errors import LeviathError, Unavailable
 from leviath.runs.host import Host
 
 log = logging.getLogger("leviath")
@@ -109,6 +109,8 @@ class _Client:
         try:
             outcome = self._methods.call(line)
             return {"result": await (outcome if inspect.isawaitable(outcome) else self._stream(outcome))}
+        except Unavailable as error:
+            return {"error": str(error), "is_unavailable": True}
         except LeviathError as error:
             return {"error": str(error)}
         except Exception as error:

@@ -11,11 +11,12 @@ from pathlib import Path
 from textual.app import App
 
 from leviath.config.load import ConfigFile
+from leviath.daemon.client import DaemonAway
 from leviath.dash.dialogs import Help
 from leviath.dash.looks import THEME
 from leviath.dash.overview import Overview
 from leviath.dash.screens import Page
-from leviath.errors import LeviathError
+from leviath.errors import LeviathError, Unavailable
 from leviath.paths import Home
 from leviath.runs.history import History
 from leviath.runs.host import Host
@@ -70,8 +71,10 @@ class Dashboard(App[None]):
                 async with asyncio.timeout(SILENCE_SECS):
                     await self._read()
                 self.warning = self._config_problem()
-            except (LeviathError, TimeoutError):
+            except (DaemonAway, TimeoutError):
                 self.warning = AWAY
+            except LeviathError as error:
+                self.warning = f"This may be out of date: {error}"
             self._show()
             with suppress(TimeoutError):
                 await asyncio.wait_for(self.hurry.wait(), POLL_SECS)
@@ -83,6 +86,8 @@ class Dashboard(App[None]):
         for run_id in self._listed - listed.keys():  # it finished long ago, or was deleted
             try:
                 self.records[run_id] = self.history.record(run_id)
+            except Unavailable:
+                raise
             except LeviathError:
                 self.forget([run_id])
         self._listed = set(listed)

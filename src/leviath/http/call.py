@@ -13,9 +13,8 @@ from msgspec import Meta, Struct
 
 from leviath.config.load import ConfigFile
 from leviath.config.model import Config
-from leviath.daemon.client import DaemonAway
 from leviath.daemon.remote import Incompatible
-from leviath.errors import LeviathError
+from leviath.errors import LeviathError, Unavailable
 from leviath.paths import Home
 from leviath.runs.history import History, read_record
 from leviath.runs.host import Host
@@ -43,7 +42,7 @@ def refused_as(status: int) -> Iterator[None]:
     """Give this status to a `LeviathError` that has none of its own."""
     try:
         yield
-    except (Refusal, DaemonAway, Incompatible):
+    except (Refusal, Unavailable, Incompatible):
         raise
     except LeviathError as error:
         raise Refusal(status, str(error)) from None
@@ -104,6 +103,8 @@ class Call(ExitStack):
         """Only a whole id names a run here."""
         try:
             return self.history.stored.row(run_id)
+        except Unavailable:
+            raise
         except LeviathError:
             raise Refusal(404, f"there is no run '{run_id}': GET /api/runs lists them") from None
 

@@ -21,6 +21,7 @@ from leviath.runs.history import History
 from leviath.runs.state import State
 
 POLL_SECS = 0.03
+RETRY_SECS = 0.5
 ROWS_A_READ = 64
 IDLE_SECS = 120  # how long the state of a quiet run is kept
 BACKLOG_BYTES = 16 * 1024 * 1024
@@ -58,7 +59,7 @@ class Feed:
         self._home = home
         self._listeners: set[Listener] = set()
         self._troubles: dict[str, tuple[bytes, bool]] = {}
-        self._is_wanted = asyncio.Event()
+        self._is_wanted, self._has_moved = asyncio.Event(), False
 
     @contextmanager
     def listening(self, run_id: str | None, position: int) -> Iterator[Listener]:
@@ -71,7 +72,7 @@ class Feed:
         try:
             yield listener
         finally:
-            self._listeners.remove(listener)
+            self._listeners.discard(listener)
 
     def announce(self, frame: Json, *, is_trouble: bool, to_all: bool) -> None:
         """News of the server. Whoever connects while a trouble lasts is told of it too."""
@@ -86,14 +87,26 @@ class Feed:
     async def run(self) -> None:
         while True:
             await self._is_wanted.wait()
-            with closing(History(self._home)) as history:
-                await self._follow(history)
-            self._is_wanted.clear()
+            self._has_moved = False
+            try:
+                with closing(History(self._home)) as history:
+                    await self._follow(history)
+            except LeviathError as error:
+                log.info("runs cannot be followed for now: %s", error)
+                await asyncio.sleep(RETRY_SECS)
+            if not self._listeners:
+                self._is_wanted.clear()
+
+    def start_afresh(self) -> None:
+        """The runs are now in another store, where no listener's position means anything."""
+        self._has_moved = True
+        while self._listeners:
+            self._listeners.pop().lagged.set()
 
     async def _follow(self, history: History) -> None:
         """For as long as anybody listens."""
         reader, position = _Reader(history), min((it.position for it in self._listeners), default=0)
-        while self._listeners:
+        while self._listeners and not self._has_moved:
             if rows := history.stored.everything_after(position, ROWS_A_READ):
                 position = rows[-1][0]
                 told = asyncio.ensure_future(
@@ -106,9 +119,10 @@ class Feed:
             await asyncio.sleep(0 if len(rows) == ROWS_A_READ else POLL_SECS)
 
     def _hand_out(self, told: list[tuple[int, str, list[bytes]]]) -> None:
-        for position, run_id, frames in told:
+        for position, run_id, frames in () if self._has_moved else told:
             for listener in self._listeners:
                 if listener.run_id in (None, run_id) and position > listener.position:
+                    listener.position = position
                     for frame in frames:
                         listener.put(frame)
 
@@ -118,9 +132,7 @@ class _Reader:
         self._history = history
         self._tellers: dict[str, tuple[float, Teller]] = {}  # the longest quiet first
 
-    def frames(
-        self, rows: list[tuple[int, str, bytes]], wanted: set[str | None]
-    ) -> list[tuple[int, str, list[bytes]]]:
+    def frames(self, rows: list[tuple[int, str, bytes]], wanted: set[str | None]) -> list[tuple[int, str, list[bytes]]]:
         told, now = [], time.monotonic()
         for position, run_id, lines in rows:
             teller = self._tellers.pop(run_id, (now, None))[1]

@@ -16,15 +16,15 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from leviath.config.load import ConfigFile
-from leviath.daemon.client import DaemonAway
 from leviath.daemon.remote import Incompatible, Remote
-from leviath.errors import LeviathError
+from leviath.errors import LeviathError, Unavailable
 from leviath.http import routes, sockets
 from leviath.http.binding import json_response
 from leviath.http.call import Options, Refusal, Site
 from leviath.http.feed import Feed
 from leviath.paths import Home
 from leviath.runs.host import Host
+from leviath.safe_text import encodable
 
 CLOSING_SECS = 0.5
 URL_BYTES = 64 * 1024  # room for as many of the longest ids as `ids` takes
@@ -40,7 +40,7 @@ _CORS = {
     "Access-Control-Expose-Headers": "Content-Disposition, Content-Range",
 }
 _STATUSES: dict[type[Exception], int] = {  # the first that fits
-    DaemonAway: 503,
+    Unavailable: 503,
     Incompatible: 502,
     FileNotFoundError: 404,
     FileExistsError: 409,
@@ -184,6 +184,6 @@ def _failure(request: web.Request, error: Exception) -> web.Response:
     elif not (status := next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 0)):
         log.error("%s %s failed", request.method, request.path, exc_info=error)
         status, message = 500, f"the server failed with {type(error).__name__}: see its log"
-    response = json_response({"error": message.encode(errors="replace").decode()}, status)
+    response = json_response({"error": encodable(message)}, status)
     response.headers.update(headers)
     return response

@@ -102,9 +102,10 @@ async def report_daemon(home: Home, feed: Feed) -> None:
 
 
 async def report_config(home: Home, file: ConfigFile, feed: Feed) -> None:
-    error = None
+    error, cluster = None, file.current().cluster
     while True:
-        file.current()
+        if cluster != (cluster := file.current().cluster):
+            feed.start_afresh()
         if file.error != error:
             error, health = file.error, {"type": "config_health", "path": str(home.config_file), "config_mtime": None}
             news: Json = {**health, "healthy": error is None, **({"error": error} if error else {})}

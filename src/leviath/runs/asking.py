@@ -140,7 +140,7 @@ async def send(
     """Put a call to the model's provider."""
     engine, state = run.engine, run.state
     shown = kind == "stage" and engine.watchers.are_on(state.launch.root)
-    return await engine.providers.ask(
+    reply = await engine.providers.ask(
         run.config,
         model,
         request,
@@ -150,6 +150,9 @@ async def send(
         on_text=engine.watchers.streaming(state) if shown else None,
         on_progress=partial(engine.watchers.preparing, state),
     )
+    if shown:
+        engine.watchers.flush()
+    return reply
 
 
 def _input_cost(model: Model, tokens: int, cached: int) -> float:

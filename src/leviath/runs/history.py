@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
 
 from msgspec import json
 
+from leviath.errors import Unavailable
 from leviath.paths import Home
 from leviath.runs import events as e
 from leviath.runs import fold, views
@@ -38,8 +40,8 @@ def read_result(stored: Database, plans: Plans, run_id: str) -> Result:
 class History:
     """A run id may be given by a unique prefix."""
 
-    def __init__(self, home: Home) -> None:
-        self.stored = open_store(home)
+    def __init__(self, home: Home, holding: str | None = None) -> None:
+        self.stored = open_store(home, holding)
         self.plans = Plans(self.stored)
 
     def close(self) -> None:
@@ -76,10 +78,11 @@ class History:
             state, position = self.state(run_id), self.stored.last_position(run_id)
         while True:
             yield state
-            for place, lines in list(self.stored.rows(run_id, position)):
-                position = place
-                for event in e.decode([lines]):
-                    fold.apply(state, event)
+            with suppress(Unavailable):  # it catches up when the store is back
+                for place, lines in list(self.stored.rows(run_id, position)):
+                    position = place
+                    for event in e.decode([lines]):
+                        fold.apply(state, event)
 
     def result(self, run_id: str) -> Result:
         return read_result(self.stored, self.plans, self.resolve(run_id))

@@ -42,7 +42,7 @@ class Delta(Struct, frozen=True, tag=True):
 
 
 class Preparing(Struct, frozen=True, tag=True):
-    """A local model is being fetched, converted or loaded."""
+    """A local model is being fetched, converted or loaded, or a cluster's store is awaited."""
 
     run_id: str
     text: str

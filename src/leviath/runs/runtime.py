@@ -113,6 +113,9 @@ class Runtime:
         if request.watched:
             engine.watchers.expect(started.run_id)
         await engine.exporter.flush()
+        return self._with_warnings(started)
+
+    def _with_warnings(self, started: Started) -> Started:
         warnings = started.warnings + self._telemetry.warnings
         if not os.path.isdir(folder := self._home.runs / started.run_id):
             warnings += (f"{folder} cannot be written, so the run has only its journal until that is mended",)

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import AsyncGenerator, Callable
 from contextlib import suppress
 
-from leviath.errors import LeviathError
+from leviath.errors import LeviathError, Unavailable
 from leviath.providers.local.progress import Progress
 from leviath.runs import events as e
 from leviath.runs.history import read_record
@@ -54,18 +54,21 @@ class Watchers:
 
         def pass_on(text: str) -> None:
             nonlocal start
-            self._pass_on(state, Delta(state.id, text, state.iterations, start))
+            self.show(state.launch.root, Delta(state.id, text, state.iterations, start))
             start += len(text)
 
         return pass_on
 
     def preparing(self, state: State, progress: Progress) -> None:
-        self._pass_on(state, Preparing(state.id, progress.text, progress.done, progress.total))
+        self.show(state.launch.root, Preparing(state.id, progress.text, progress.done, progress.total))
 
-    def _pass_on(self, state: State, update: Delta | Preparing) -> None:
-        if state.launch.root in self._early:
-            self._early[state.launch.root].append(update)
-        for signal, passing in self._by_root.get(state.launch.root, {}).items():
+    def flush(self) -> None:
+        """A reply is whole. Only on a cluster can its last pieces have been held back."""
+
+    def show(self, root: str, update: Delta | Preparing) -> None:
+        if root in self._early:
+            self._early[root].append(update)
+        for signal, passing in self._by_root.get(root, {}).items():
             passing.append(update)
             signal.set()
 
@@ -87,7 +90,12 @@ class Watchers:
                     update = passing.popleft()
                     if update.run_id in reader.narrators:
                         yield update
-                lines, snapshot = reader.read()
+                try:
+                    lines, snapshot = reader.read()
+                except Unavailable as outage:  # the run outlasts that, and so does watching it
+                    yield Preparing(run_id, f"waiting for the store: {outage}", None, None)
+                    await asyncio.sleep(POLL_SECS)
+                    continue
                 for line in lines:
                     yield line
                 if snapshot is None:

@@ -58,12 +58,17 @@ def request_of(database: Database, run_id: str) -> Request:
         secret = launch.callback_key and callbacks.secret(stored.blob(launch.callback_key))
     if result.record.status not in FINISHED:
         raise LeviathError("it was set going again, and its next end will be told")
+    return request_for(result, launch.callback_url or "", secret or b"")
+
+
+def request_for(result: Result, url: str, secret: bytes) -> Request:
+    run_id = result.record.run_id
     delivery_id = f"agent_completed:{run_id}"
     body = json.encode({"event": "agent_completed", "delivery_id": delivery_id, **_payload(result)})
     headers = {"Content-Type": "application/json", "X-Leviath-Delivery": delivery_id}
     if secret:
         headers["X-Leviath-Signature"] = f"sha256={hmac.digest(secret, body, 'sha256').hex()}"
-    return launch.callback_url or "", headers, body
+    return url, headers, body
 
 
 def _payload(result: Result) -> dict[str, object]:

@@ -25,6 +25,7 @@ from leviath.providers.contract import Model, Reply, Request
 from leviath.runs import events as e
 from leviath.runs.effects import Effects
 from leviath.runs.engine import Engine
+from leviath.runs.fold import opening
 from leviath.runs.history import History
 from leviath.runs.live import Run
 from leviath.runs.plan import Plan, Plans
@@ -57,7 +58,7 @@ class Replayed(Struct, frozen=True):
 
 async def replay(home: Home, run_id: str, blueprint: Path | None = None) -> Replayed:
     """With `blueprint`, that takes the place of the run's own, there and in the sub-agents that shared it."""
-    with closing(History(home)) as history, scratch(limits=_LIMITS) as place:
+    with closing(History(home, run_id)) as history, scratch(limits=_LIMITS) as place:
         engine = _Engine(home, history, place)
         try:
             edited = engine.blueprints.load(blueprint) if blueprint else None
@@ -130,8 +131,7 @@ class _Engine(Engine):
         pending, replayed, own_path = [root], {}, None
         for run_id in pending:
             events = list(self._history.events(run_id))
-            spawned = events[0]
-            assert isinstance(spawned, e.Spawned)
+            spawned = opening(iter(events))
             plan = self._history.plans.get(spawned.plan)
             own_path = own_path or plan.sources.path
             run = await self._playback(events, spawned, plan, edited if plan.sources.path == own_path else None)
