@@ -175,3 +175,9 @@ def test_the_filter_and_the_junit_report(it):
 def test_a_new_agent_comes_with_a_case_that_passes(it, template):
     CliRunner().invoke(main, ["create", "new", "-t", template])
     assert "1 passed, 0 failed" in CliRunner().invoke(main, ["test", "new"]).output
+
+
+def test_an_agent_under_agent_paths_is_found_by_name(it, tmp_path):
+    it.home.agents.rename(elsewhere := tmp_path / "elsewhere")
+    it.home.config_file.write_text(f'agent_paths = ["{elsewhere}"]')
+    assert f"No tests were found in {elsewhere}" in CliRunner().invoke(main, ["test", "probe"]).output

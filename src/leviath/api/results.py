@@ -10,7 +10,7 @@ from msgspec import Struct, json, structs
 
 from leviath.errors import LeviathError
 from leviath.providers.contract import Usage
-from leviath.runs.records import TOKEN_KINDS, Artifact, OutputRequest, Result, RunRecord
+from leviath.runs.records import TOKEN_KINDS, Artifact, OutputRequest, Result, RunRecord, total_cost
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
@@ -98,5 +98,4 @@ def conclude(result: Result, tree: Sequence[RunRecord], shape: Shape[T] | None) 
 
 def _usage(records: Sequence[RunRecord]) -> Usage:
     tokens: dict[str, Any] = {name: sum(getattr(record, name) for record in records) for name in TOKEN_KINDS}
-    cost = None if any(it.unpriced_calls for it in records) else sum(it.cost_priced_usd for it in records)
-    return Usage(**tokens, cost_usd=cost, cost_is_exact=all(record.cost_is_exact for record in records))
+    return Usage(**tokens, cost_usd=total_cost(records), cost_is_exact=all(record.cost_is_exact for record in records))

@@ -61,9 +61,7 @@ def _print(point: Point, full: bool) -> None:
     for region in context.regions if full else ():
         for entry in region.entries or ():
             say(f"\n--- {region.name}{f' [{entry.key}]' if entry.key else ''}: {entry.tokens:,} tokens")
-            said = entry.content
-            text = said if isinstance(said, str) else "\n".join(part.get("text") or part["stand_in"] for part in said)
-            say(_with_calls(text, entry.kind.get("tool_calls", ())))
+            say(_with_calls(entry.text, entry.kind.get("tool_calls", ())))
     for label, text in _prompt(point.sent) if point.sent else ():
         say(f"\n=== {label}\n{text}")
 

@@ -50,6 +50,7 @@ def command(first: str, second: str, as_json: bool) -> None:
 
 def _side(history: History, run_id: str) -> dict[str, Any]:
     from leviath.runs.events import StageEntered
+    from leviath.runs.records import total_cost
 
     result = history.result(run_id)
     record, tree = result.record, [result.record]
@@ -63,7 +64,7 @@ def _side(history: History, run_id: str) -> dict[str, Any]:
         "sub_agents": len(tree) - 1,
         "turns": sum(member.iteration for member in tree),
         **{key: sum(getattr(member, key) for member in tree) for key in _COUNTS},
-        "cost_usd": None if any(it.unpriced_calls for it in tree) else sum(it.cost_priced_usd for it in tree),
+        "cost_usd": total_cost(tree),
         "active_secs": record.active.secs(record.updated_at),
         "answer": result.text,
     }

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import click
 
-from leviath.blueprint.locate import locate
 from leviath.cli import reach
 from leviath.cli.output import note, say
 from leviath.errors import LeviathError
@@ -47,7 +46,7 @@ def command(
         agent = click.prompt("Which agent", default=".", err=True) if asks else "."
     if remark is None and asks:
         remark = click.prompt("What happened", default="", show_default=False, err=True)
-    directory = None if agent is None else locate(agent, cwd=Path(), search=[home.agents]).parent
+    directory = None if agent is None else reach.blueprint(agent).parent
     data, names = zipped(Topic(about, remark or "", run, directory, not no_blobs), home, os.environ)
     if output.is_dir():
         output /= time.strftime("leviath-rage-%Y%m%d-%H%M%S.zip")

@@ -7,9 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from leviath.daemon.client import Connection, try_connect
 from leviath.daemon.wire import build
+from leviath.errors import LeviathError
 from leviath.paths import Home
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from leviath.config.model import Config
     from leviath.providers.catalog import Catalog
     from leviath.runs.history import History
@@ -35,6 +38,20 @@ def catalog() -> Catalog:
     from leviath.setup.models import remembered
 
     return remembered(home(), config(), os.environ)
+
+
+def blueprint(name_or_path: str) -> Path:
+    """An agent's file, for a command that must work even if the config is broken."""
+    from pathlib import Path
+
+    from leviath.blueprint.locate import locate
+    from leviath.config.load import load_config
+
+    try:
+        configured = load_config(home(), os.environ).agent_paths
+    except LeviathError:
+        configured = ()
+    return locate(name_or_path, cwd=Path.cwd(), search=home().agent_directories(configured))
 
 
 def call(method: str, /, **arguments: object) -> Any:

@@ -30,10 +30,9 @@ def command(run_id: str, blueprint: str | None, save_test: str | None, as_json: 
     """Drive a run again from its journal, calling no model and running no tool. Exits 1 if it differs."""
     from msgspec import to_builtins
 
-    from leviath.blueprint.locate import locate
     from leviath.testing.replay import replay
 
-    edited = locate(blueprint, cwd=Path.cwd(), search=[reach.home().agents]) if blueprint else None
+    edited = reach.blueprint(blueprint) if blueprint else None
     replayed = asyncio.run(replay(reach.home(), run_id, edited))
     run_id, found = next(iter(replayed.events)), replayed.difference
     saved = None if save_test is None else _save(run_id, save_test, edited)

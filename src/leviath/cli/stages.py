@@ -9,7 +9,7 @@ from msgspec import to_builtins
 
 from leviath.cli import reach
 from leviath.cli.output import TOKEN_COLUMNS, json_option, print_json, print_table
-from leviath.runs.records import StageRecord, Totals
+from leviath.runs.records import StageRecord, Totals, total_cost
 from leviath.wording import dollars
 
 HEADER = ("STAGE", "STATUS", *TOKEN_COLUMNS, "COST")
@@ -40,9 +40,8 @@ def _rows(stage: StageRecord, regions: bool, visits: bool) -> Iterator[tuple[str
 
 
 def _spend(parts: Sequence[Totals]) -> list[str]:
-    cost = None if any(part.cost_usd is None for part in parts) else sum(part.cost_priced_usd for part in parts)
     exact = all(part.cost_is_exact or not part.cost_usd for part in parts)
     return [
         *(f"{sum(getattr(part, kind) for part in parts):,}" for kind in TOKEN_COLUMNS.values()),
-        dollars(cost, exact),
+        dollars(total_cost(parts), exact),
     ]

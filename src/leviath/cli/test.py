@@ -28,11 +28,10 @@ def command(path: str, only: str, dry_run: bool, report: Path | None, allow_comm
     A case with replies is a whole run, offline. A case without is one call to a real model.
     """
     from leviath.blueprint.load import load
-    from leviath.blueprint.locate import locate
     from leviath.lint.scripts import require_compiling
     from leviath.testing.suite import Suite, junit
 
-    loaded = load(locate(path, cwd=Path.cwd(), search=[reach.home().agents]))
+    loaded = load(reach.blueprint(path))
     require_compiling(loaded)
     verdicts = asyncio.run(_shown(Suite(loaded, reach.home(), os.environ, dry_run, allow_commands), only))
     failed = sum(bool(verdict.problems) for verdict in verdicts)

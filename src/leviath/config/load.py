@@ -20,7 +20,7 @@ def load_config(home: Home, environ: Mapping[str, str]) -> Config:
     warnings: list[str] = []
     config = read_settings(home, warnings)
     config = _with_dotenv(config, environ, warnings)
-    variables = {**config.dotenv, **environ}
+    variables = config.variables(environ)
     config = _with_environment(config, variables | _keychain_keys(config, variables, warnings))
     config = _with_tilde_expanded(config, user_home(environ))
     config = _with_model_names_checked(config, warnings)

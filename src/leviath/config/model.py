@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
@@ -341,6 +342,10 @@ class Config(Settings, frozen=True):
     def has_preference(self) -> bool:
         """Whether the user said which providers may serve a bare model name."""
         return bool(self.default_provider or self.providers.provider_order)
+
+    def variables(self, environ: Mapping[str, str]) -> dict[str, str]:
+        """The environment, with what ./.env adds to it."""
+        return {**self.dotenv, **environ}
 
     def api_key(self, provider: str) -> str | None:
         """The key of one of PROVIDER_VARIABLES, or None if that provider is not configured."""

@@ -21,6 +21,13 @@ class EntryView(Struct, frozen=True, omit_defaults=True):
     key: str | None = None
     metadata: dict[str, Any] | None = None
 
+    @property
+    def text(self) -> str:
+        """With a stand-in for each file."""
+        if isinstance(self.content, str):
+            return self.content
+        return "\n".join(part.get("text") or part["stand_in"] for part in self.content)
+
 
 class RegionView(Struct, frozen=True, omit_defaults=True):
     name: str

@@ -25,12 +25,9 @@ def context(memory: Snapshot) -> Iterator[Row]:
         if region.entries:
             yield f"\n▌ {region.name}", HEADING
         for entry in region.entries or ():
-            said = entry.content
-            if not isinstance(said, str):
-                said = "\n".join(part.get("text") or part["stand_in"] for part in said)
             if entry.key:
                 yield f"[{entry.key}]", CYAN
-            if said:
+            if said := entry.text:
                 yield said.rstrip(), FAINT if entry.kind["type"] == "ToolResult" else ""
             for call in entry.kind.get("tool_calls", ()):
                 yield f"→ {call['name']} {json.encode(call['arguments']).decode()}", BLUE

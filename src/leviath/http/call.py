@@ -15,7 +15,7 @@ from leviath.config.load import ConfigFile
 from leviath.config.model import Config
 from leviath.daemon.remote import Incompatible
 from leviath.errors import LeviathError, Unavailable
-from leviath.paths import Home
+from leviath.paths import Home, within
 from leviath.runs.history import History, read_record
 from leviath.runs.host import Host
 from leviath.runs.records import Attachment, RunRecord
@@ -127,8 +127,7 @@ def inside(root: str, path: str, called: str = "the workdir") -> str:
 
 
 def is_inside(root: str, real: str) -> bool:
-    root = os.path.realpath(root)
-    return os.path.commonpath([root, real]) == root
+    return within(real, os.path.realpath(root))
 
 
 def _nameable(path: str) -> str:

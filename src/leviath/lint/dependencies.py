@@ -25,7 +25,7 @@ class Unmet(NamedTuple):
 
 def unmet(blueprint: Blueprint, directory: Path, config: Config, environ: Mapping[str, str]) -> list[Unmet]:
     """Optional ones too, in order. A check script runs on this thread, so call this away from an event loop."""
-    environ = {**config.dotenv, **environ}
+    environ = config.variables(environ)
     judged = ((dependency, _lack(dependency, directory, config, environ)) for dependency in blueprint.dependencies)
     return [Unmet(dependency, reason) for dependency, reason in judged if reason]
 

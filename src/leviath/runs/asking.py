@@ -11,8 +11,8 @@ from typing import Literal
 from leviath.context.messages import Instructions, Prompt
 from leviath.context.window import Rebase
 from leviath.providers.contract import Model, ModelError, PromptTooLong, Reply, Request, StaleReasoning, Usage
+from leviath.runs import custom_regions
 from leviath.runs import events as e
-from leviath.runs import regions
 from leviath.runs.live import Run
 from leviath.runs.shelf import Shelf
 from leviath.runs.state import State
@@ -35,7 +35,7 @@ async def ask_stage(run: Run, kind: Literal["stage", "routing"]) -> Reply | None
     repairs = 0
     while True:
         if window.memory.custom:
-            await regions.prepare(run)
+            await custom_regions.prepare(run)
         if rebase := window.rebase_due(visit.target, last=kind == "routing"):
             run.emit(e.Rebased(rebase))
         has_next = kind == "stage" and visit.model_index + 1 < len(visit.plan.models)

@@ -18,9 +18,8 @@ from leviath.guard.workspace import OutOfReach
 from leviath.mime.parts import File
 from leviath.mime.patterns import covering, essence, matches_any
 from leviath.providers.vendors import max_part_bytes
+from leviath.runs import custom_regions, shelf
 from leviath.runs import events as e
-from leviath.runs import regions as scripted
-from leviath.runs import shelf
 from leviath.runs.records import Attachment
 from leviath.tools.outcome import FAILURES, failure
 from leviath.tools.reading import whole_file
@@ -131,7 +130,7 @@ async def context_attach(run: Run, index: int, call: ContextAttach) -> str | Non
             raise LeviathError("it is empty")
         file = File(data, os.path.basename(os.path.normpath(call.path)), call.type, call.deliver)
         part = await shelf.examine(run.engine, run.state.plan, file)
-        caption, key = await scripted.admit(run, call.region, call.caption or "", call.key, (part,))
+        caption, key = await custom_regions.admit(run, call.region, call.caption or "", call.key, (part,))
     except FAILURES as error:
         return failure(error, call.path)
     change = Attach(call.region, (part,), caption, key, own=True)

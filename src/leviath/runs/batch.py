@@ -12,7 +12,7 @@ from msgspec import Struct
 from leviath.context.messages import NO_EFFECT, ToolCall
 from leviath.guard import names
 from leviath.guard.decide import Ask, Deny, Verdict
-from leviath.runs import attachments, children, fan_out, people, regions, submission, taint
+from leviath.runs import attachments, children, custom_regions, fan_out, people, submission, taint
 from leviath.runs import events as e
 from leviath.runs.about import runtime_info
 from leviath.runs.live import Run
@@ -63,7 +63,7 @@ async def run_batch(run: Run, batch: Batch) -> None:
         if rescans:
             await rescan(run, batch)
         if state.window.memory.custom:
-            await regions.place_results(run, batch)
+            await custom_regions.place_results(run, batch)
         if not state.finish:
             _close(run, batch)
 
@@ -180,7 +180,7 @@ async def perform(run: Run, index: int, tool: Tool, arguments: Struct) -> None:
     if tool.name == names.CONTEXT_ATTACH and run.guard.taint:
         run.emit(e.Exposed(run.guard.sensitivity(names.READ_FILE)))
     if tool.name in names.CONTEXT:
-        run.emit(e.ToolFinished(index, tool.name, *await regions.context_tool(run, arguments)))
+        run.emit(e.ToolFinished(index, tool.name, *await custom_regions.context_tool(run, arguments)))
     elif tool.run is None:
         if (text := await _OF_THE_RUN[tool.name](run, index, arguments)) is not None:
             run.finish_call(index, tool.name, text)

@@ -144,7 +144,7 @@ class Engine:
                 blueprint,
                 self.config,
                 self.home,
-                {**self.config.dotenv, **self.environ},
+                self.config.variables(self.environ),
                 workdir=launch.workdir,
                 yolo=launch.yolo,
                 profile=launch.yolo_profile,

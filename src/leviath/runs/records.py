@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -134,6 +135,10 @@ class Totals(Struct, kw_only=True):
     unpriced_calls: int
     cost_is_exact: bool
     cost_priced_usd: float
+
+
+def total_cost(parts: Sequence[Totals]) -> float | None:
+    return None if any(part.unpriced_calls for part in parts) else sum(part.cost_priced_usd for part in parts)
 
 
 class ModelName(Struct, frozen=True):

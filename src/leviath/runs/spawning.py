@@ -22,7 +22,7 @@ from leviath.context.handoff import mapped
 from leviath.errors import LeviathError, did_you_mean
 from leviath.guard.decide import Guard
 from leviath.lint.dependencies import require_met
-from leviath.runs import attachments, callbacks
+from leviath.runs import attachments, webhook_secret
 from leviath.runs import events as e
 from leviath.runs.live import Run
 from leviath.runs.plan import Plan
@@ -88,7 +88,7 @@ async def spawn_root(
     offers = offers or await attachments.read(engine, request.attachments)
     ready = await _get_ready(engine, run_id, plan, launch, guard, plan.blueprint.entry, request.inputs, offers)
     if request.callback_secret:
-        key = engine.journal.put_blob(callbacks.salted(request.callback_secret))
+        key = engine.journal.put_blob(webhook_secret.salted(request.callback_secret))
         ready = structs.replace(ready, launch=structs.replace(ready.launch, callback_key=key))
     cuts = _start(engine, run_id, ready).state.window.losses
     broken_config = [f"{engine.config_file.error}\nThe last good config is in use."] if engine.config_file.error else []

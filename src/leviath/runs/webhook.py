@@ -14,8 +14,8 @@ from msgspec import json
 
 from leviath.config.model import Config
 from leviath.errors import LeviathError
-from leviath.runs import callbacks, fold, views
 from leviath.runs import events as e
+from leviath.runs import fold, views, webhook_secret
 from leviath.runs.plan import Plans
 from leviath.runs.records import FINISHED, Result
 from leviath.store.database import Database
@@ -55,7 +55,7 @@ def request_of(database: Database, run_id: str) -> Request:
     with closing(database.again()) as stored:
         state = fold.fold(e.decode(stored.lines(run_id)), Plans(stored))
         result, launch = views.result(state), state.launch
-        secret = launch.callback_key and callbacks.secret(stored.blob(launch.callback_key))
+        secret = launch.callback_key and webhook_secret.secret(stored.blob(launch.callback_key))
     if result.record.status not in FINISHED:
         raise LeviathError("it was set going again, and its next end will be told")
     return request_for(result, launch.callback_url or "", secret or b"")

@@ -32,4 +32,4 @@ def allowing(config: Config, allowed: bool) -> list[str] | None:
 
 
 def _is_set(config: Config, environ: Mapping[str, str]) -> bool:
-    return bool({**config.dotenv, **environ}.get(KEY))
+    return bool(config.variables(environ).get(KEY))

@@ -36,7 +36,7 @@ class Step(NamedTuple):
 
 def plan(dependency: Dependency, directory: Path, home: Home, config: Config, environ: Mapping[str, str]) -> list[Step]:
     """The steps in order. It is empty if the blueprint does not say how to install this here."""
-    install, environ = dependency.install or Install(), {**config.dotenv, **environ}
+    install, environ = dependency.install or Install(), config.variables(environ)
     steps = [*_config_steps(dependency, install, home, config)]
     if command := install.commands.get(_SYSTEMS.get(sys.platform, "linux")) or install.command:
         steps.append(Step(f"run: {command}", partial(_sh, command, environ)))

@@ -78,7 +78,7 @@ def _known(home: Home, environ: Mapping[str, str], files: Iterable[Path]) -> lis
     found: list[str] = []
     with suppress(LeviathError):
         config = load_config(home, environ)
-        environ = {**config.dotenv, **environ}
+        environ = config.variables(environ)
         found += [config.api_key(name) or "" for name in PROVIDER_VARIABLES]
         found += [environ.get(name, "") for name in config.security.allow_env_vars]
     for path in (home.config_file, *home.root.glob("*-auth.json"), *files):

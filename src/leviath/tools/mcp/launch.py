@@ -37,7 +37,7 @@ def anchored(server: McpServer, directory: str | os.PathLike[str]) -> McpServer:
 
 def expanded(server: McpServer, config: Config, environ: Mapping[str, str]) -> McpServer:
     """The entry with every `${VAR}` replaced, and with `env` as the whole environment of its process."""
-    variables = {**config.dotenv, **environ}
+    variables = config.variables(environ)
     allowed = {name.upper() for name in config.security.allow_env_vars}
 
     def value_of(reference: re.Match[str]) -> str:
@@ -65,7 +65,7 @@ def expanded(server: McpServer, config: Config, environ: Mapping[str, str]) -> M
 
 def secrets_of(server: McpServer, config: Config, environ: Mapping[str, str]) -> set[str]:
     """What must stay out of messages about a server, given its expanded entry."""
-    named = {**config.dotenv, **environ}.items() | server.env.items()
+    named = config.variables(environ).items() | server.env.items()
     query = (server.url or "").partition("?")[2]
     return {
         *(value for name, value in named if is_secret(name)),
