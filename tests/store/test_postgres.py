@@ -12,7 +12,7 @@ from support.journals import PostgresJournals, lines, write
 from leviath.errors import LeviathError
 from leviath.store.journal import Headline, Pen
 from leviath.store.postgres import Postgres
-from leviath.store.postgres_journal import COMMITS, Birth, Letter
+from leviath.store.postgres_journal import COMMITS, Birth, Letter, Sweep
 
 
 @pytest.fixture
@@ -50,20 +50,50 @@ async def test_an_attempt_that_wakes_late_cannot_take_its_run_back(journals):
     assert await present.take("a", 20) and not await late.take("a", 10) and not await late.take("a", 20)
 
 
-async def test_a_holder_is_told_of_mail_and_a_run_at_rest_is_left_to_be_rung(journals):
+async def test_a_holder_is_told_of_mail_and_rings_for_what_it_leaves_unread(journals):
     holder, sender = journals.open(), journals.open()
     write(holder, "a", b"one")
     epoch = await journals.seize(holder, "a")
     heard, task = await listening(holder, holder.owner)
     sender.add(Letter("a", None, None, b"first"))
     await sender.sync()
-    assert (await heard.get(), sender.unattended) == ("a", {})
+    assert (await heard.get(), sender.rings) == ("a", [])
     holder.rest(Pen("a", "a", epoch, None))
     await holder.sync()
-    sender.add(Letter("a", None, None, b"second"))
-    await sender.sync()
-    assert [*sender.unattended] == ["a"] and [mail.body for mail in holder.mail("a")] == [b"first", b"second"]
+    assert [ring.run for ring in holder.rings] == ["a"] and [mail.body for mail in holder.mail("a")] == [b"first"]
     task.cancel()
+
+
+async def rings_after(journal, *extras):
+    for extra in extras:
+        journal.add(extra)
+    await journal.sync()
+    return journal.rings
+
+
+async def test_a_run_is_rung_once_for_all_its_mail_by_whoever_is_left_to_do_it(journals):
+    sender, other, letter = journals.open(), journals.open(), Letter("a", None, None, b"order")
+    write(sender, "a", b"one")
+    [first] = await rings_after(sender, letter, letter)
+    assert await rings_after(other, letter, Sweep(1000)) == []
+    assert await other.take("a", 1, holds=False)  # a stand-in is no worker
+    assert await rings_after(other, Sweep(0)) == [first] == await rings_after(other, Sweep(1000))
+    assert await rings_after(other, first, letter, Sweep(0)) == []
+
+    other.rest(Pen("a", "a", await journals.seize(other, "a"), None))
+    [second] = await rings_after(other)
+    await journals.close(other)
+    while not await rings_after(sender, first, Sweep(1000)):  # until the server has seen its connections end
+        pass
+    assert sender.rings == [second]
+
+
+async def test_a_group_that_arrives_after_a_later_one_is_not_committed(journals):
+    journal = journals.open()
+    journals.execute('update writers set serial = 5, outcome = \'{"void": [], "rings": []}\'')
+    write(journal, "a", b"late")
+    await journal.sync()
+    assert journal.stored.all() == []
 
 
 async def test_watchers_hear_which_tree_changed(journals):

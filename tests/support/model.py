@@ -180,8 +180,9 @@ class ModelServer:
         answer = self._next(seen)
         self._paused = answer.ending == "pause"
         await asyncio.sleep(answer.delay)
+        pause = 0.002
         while answer.hold and not answer.hold.is_released():
-            await asyncio.sleep(0.002)
+            await asyncio.sleep(pause := min(1.05 * pause, 0.1))  # hundreds may be held for seconds
         return await self._send(http, seen, answer)
 
     def _refusal(self, seen):

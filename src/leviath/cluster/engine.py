@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 from collections.abc import Awaitable, Mapping, Sequence
 from contextlib import suppress
 
 from temporalio.client import Client
 
 from leviath.cluster import letters
-from leviath.cluster.post import Post, Recipient, new_cause
+from leviath.cluster.post import Post, new_cause
 from leviath.cluster.temporal import Rest
 from leviath.cluster.travel import TravellingKits
 from leviath.cluster.tree import SharedTree
-from leviath.cluster.visit import Visit
+from leviath.cluster.visit import Attempt, Visit
 from leviath.config.load import ConfigFile
 from leviath.config.model import Cluster
 from leviath.errors import LeviathError
@@ -30,8 +29,6 @@ from leviath.runs.state import State
 from leviath.runs.tree import Tree
 from leviath.store.journal import Pen
 from leviath.store.postgres_journal import Birth, PostgresJournal
-
-log = logging.getLogger("leviath")
 
 OBEYED_SECS = 20  # how long an order is waited for; less than a command waits for the daemon
 
@@ -98,10 +95,10 @@ class ClusterEngine(Engine):
         await self.exporter.flush()
 
     async def ring_or_withdraw(self, run_id: str, cause: str) -> None:
-        """Nobody would ring again for a person's order, so it stands only once Temporal has been told."""
+        """A person is told at once if Temporal is down, and the order is then taken back."""
         await self.journal.sync()
         try:
-            await self.post.ring(run_id, self.queue_of(run_id))
+            await self.post.ring_now(run_id, self.queue_of(run_id))
         except LeviathError:
             if self.post.withdraw(cause):
                 raise
@@ -114,23 +111,18 @@ class ClusterEngine(Engine):
         async for secs, recipients in self.post.unread(cause):
             if secs > OBEYED_SECS:
                 raise LeviathError(f"run {recipients[0].id} is slow to read its mail: it will obey once it does")
-            if visits := [self._stand_in(it) for it in recipients if self._needs_stand_in(it, force)]:
-                await asyncio.wait(visits)
+            free = [it for it in recipients if (force or not it.is_held) and it.id not in self.visits]
+            # A stand-in that fails, or loses the run, leaves the mail to a worker.
+            await asyncio.gather(*(self.visit(it.id, it.epoch + 1) for it in free), return_exceptions=True)
         self.post.collect(cause)
-
-    def _needs_stand_in(self, recipient: Recipient, force: bool) -> bool:
-        return (force or not recipient.is_held) and recipient.id not in self.visits
-
-    def _stand_in(self, recipient: Recipient) -> asyncio.Task[Rest]:
-        return self.visit(recipient.id, recipient.epoch + 1, drives=False)
 
     # Visits
 
-    def visit(self, run_id: str, epoch: int, *, drives: bool, is_recovery: bool = False) -> asyncio.Task[Rest]:
-        """The task is cancelled if the run is lost to a later epoch."""
+    def visit(self, run_id: str, epoch: int, attempt: Attempt | None = None) -> asyncio.Task[Rest]:
+        """With no attempt of Temporal's, it is a stand-in. The task is cancelled if a later epoch takes the run."""
         if (earlier := self.visits.get(run_id)) and earlier.epoch < epoch:
             earlier.lose()
-        return Visit(self, run_id, epoch, drives, is_recovery).task
+        return Visit(self, run_id, epoch, attempt).task
 
     def open(self, run_id: str) -> Run:
         if run_id not in self.live:
@@ -150,8 +142,7 @@ class ClusterEngine(Engine):
         tree = self._trees.get(root) or self._new_tree(root)
         assert isinstance(tree, SharedTree)
         tree.refresh()
-        if root not in self._trees:
-            self._trees[root], tree.checked_usd = tree, tree.members[root].spent_usd
+        self._trees[root] = tree
         return self._admit(state, tree, epoch)
 
     def _catch_up(self, run_id: str) -> tuple[State, int]:
@@ -190,15 +181,13 @@ class ClusterEngine(Engine):
         for pen in pens:
             if not pen.epoch and (newborn := self.live.get(pen.run_id)) and newborn.pen is pen:
                 self.forget(newborn)
-        self.post.keep_ringing(self.journal.unattended)
+        self.post.ring_all(self.journal.rings)
 
     def _fenced(self, pen: Pen) -> None:
-        if not (run := self.live.get(pen.run_id)) or run.pen is not pen:
-            return
-        if visit := self.visits.get(pen.run_id):
+        if (visit := self.visits.get(pen.run_id)) and visit.epoch == pen.epoch:
             visit.lose()
-        else:
-            run.tree.remove(pen.run_id)  # a child whose birth was void
+        elif (unborn := self.live.get(pen.run_id)) and unborn.pen is pen:
+            unborn.tree.remove(pen.run_id)
 
     def forget(self, run: Run) -> None:
         """Its last events may have yet to be committed. Its tree lingers, as a relative often follows it."""

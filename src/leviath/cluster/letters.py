@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from msgspec import Struct, msgpack
+from msgspec import DecodeError, Struct, msgpack
 
+from leviath.errors import LeviathError
 from leviath.runs import orders as o
 from leviath.runs.attachments import Offer
 from leviath.runs.forking import Wanted
@@ -40,4 +41,10 @@ _orders: msgpack.Decoder[o.Order] = msgpack.Decoder(
     Start | Fork | Wake | o.Respond | o.Message | o.Pause | o.Resume | o.Cancel | o.Deleted
     | o.PauseToo | o.ResumeToo | o.CancelToo | o.Ended | o.Revived | o.CapReached | o.Spent
 )  # fmt: skip
-read_order = _orders.decode
+
+
+def read_order(body: bytes) -> o.Order:
+    try:
+        return _orders.decode(body)
+    except DecodeError as error:
+        raise LeviathError(f"it has mail that this version of leviath cannot read ({error}): upgrade it") from None

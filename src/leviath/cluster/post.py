@@ -8,6 +8,7 @@ import os
 import time
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import contextmanager
+from weakref import WeakValueDictionary
 
 from msgspec import Struct
 from temporalio.client import Client
@@ -18,12 +19,12 @@ from leviath.errors import LeviathError
 from leviath.runs.orders import Order
 from leviath.store.journal import Pen
 from leviath.store.postgres import ALIVE
-from leviath.store.postgres_journal import Letter, Mail, PostgresJournal
+from leviath.store.postgres_journal import Letter, Mail, PostgresJournal, Ring, Sweep
 
 log = logging.getLogger("leviath")
 
 RINGS_AT_ONCE = 16
-RETRY_SECS = 0.5
+OVERDUE_SECS = 15  # how long a ring is left to a process that is connected, but may be frozen
 LOOK_SECS = (0.004, 0.1)  # the first and the longest wait between looks at the mail
 
 
@@ -41,7 +42,8 @@ class Post:
     def __init__(self, journal: PostgresJournal, client: Client, cluster: Cluster) -> None:
         self._journal, self._stored, self._client, self._cluster = journal, journal.stored, client, cluster
         self._cause: str | None = None
-        self._ringing: set[asyncio.Task[None]] = set()
+        self._ringing: set[asyncio.Task[LeviathError | None]] = set()
+        self._latest = WeakValueDictionary[str, asyncio.Task[LeviathError | None]]()  # by run
         self._lines = asyncio.Semaphore(RINGS_AT_ONCE)
 
     def send(self, run_id: str, order: Order, sender: Pen | None, cause: str | None = None) -> None:
@@ -63,37 +65,42 @@ class Post:
         if mail.cause:
             self._journal.add(Letter(mail.cause, pen, mail.cause, letters.encode(reply)))
 
-    # Ringing
+    # Ringing. The commit that leaves a run in need of a worker records that too, so no crash can lose a ring.
 
-    async def ring(self, run_id: str, queue: str) -> None:
-        async with self._lines:
-            await temporal.wake(self._client, self._cluster, run_id, queue)
-
-    def keep_ringing(self, queues: dict[str, str]) -> None:
-        """Ring these runs in the background, until Temporal answers."""
-        for run_id, queue in queues.items():
-            task = asyncio.create_task(self._insist(run_id, queue))
+    def ring_all(self, rings: list[Ring]) -> None:
+        for ring in rings:
+            task = self._latest[ring.run] = asyncio.create_task(self._try(ring))
             self._ringing.add(task)
             task.add_done_callback(self._ringing.discard)
 
-    async def _insist(self, run_id: str, queue: str) -> None:
-        while True:
-            try:
-                return await self.ring(run_id, queue)
-            except LeviathError as error:
-                log.warning("run %s has yet to be woken: %s", run_id, error)
-                await asyncio.sleep(RETRY_SECS)
+    async def _try(self, ring: Ring) -> LeviathError | None:
+        try:
+            async with self._lines:
+                await temporal.wake(self._client, self._cluster, ring.run, ring.queue)
+        except LeviathError as error:
+            if len(self._ringing) == 1:  # a line for the lot
+                log.warning("runs have yet to be woken: %s", error)
+            return error
+        self._journal.add(ring)
+        return None
 
-    def ring_again(self, column: str, value: str) -> None:
-        """For the letters of a `sender` or an `origin` that may have stopped between posting and ringing."""
-        query = f"select distinct runs.id, queue from mail join runs on runs.id = recipient where {column} = ?"
-        self.keep_ringing(dict(self._stored.query(f"{query} and not held", (value,))))
+    async def ring_now(self, run_id: str, queue: str) -> None:
+        """Raises if Temporal cannot be told. It also brings back a workflow that Temporal has lost."""
+        if (task := self._latest.get(run_id)) not in self._ringing:
+            await temporal.wake(self._client, self._cluster, run_id, queue)
+        elif task and (error := await asyncio.shield(task)):
+            raise error
 
-    def ring_overdue(self, queues: Sequence[str], patience_secs: int) -> None:
+    def sweep(self) -> None:
+        """Have the next commit hand over the rings that others, or this process, failed to make."""
+        if not self._ringing:
+            self._journal.add(Sweep(OVERDUE_SECS))
+
+    def ring_expired(self, queues: Sequence[str], patience_secs: int) -> None:
         """For questions that were asked under a longer `interaction_timeout_secs`, or none."""
-        query = """select id, queue from runs where finished_at is null and question is not null
-            and queue = any(?) and last_progress_at <= ?"""
-        self.keep_ringing(dict(self._stored.query(query, ([*queues], time.time() - patience_secs))))
+        query = """insert into rings (run, queue) select id, queue from runs where finished_at is null
+            and question is not null and queue = any(?) and last_progress_at <= ? on conflict do nothing"""
+        self._stored.query(query, ([*queues], time.time() - patience_secs))
 
     async def rung(self) -> None:
         """Return once all the ringing begun so far is done."""

@@ -114,6 +114,9 @@ class Servers:
         command = [programs.temporal, "server", "start-dev", "--headless", "--ip=127.0.0.1"]
         command += [f"--port={self._access.temporal_port}", f"--db-filename={self._folder / 'temporal.db'}"]
         command += ["--dynamic-config-value=frontend.enableServerVersionCheck=false"]
+        # Left to sync each heartbeat to disk, and to split each queue in four, it falls behind at 200 runs.
+        command += ["--sqlite-pragma=journal_mode=WAL", "--sqlite-pragma=synchronous=NORMAL"]
+        command += [f"--dynamic-config-value=matching.numTaskqueue{way}Partitions=1" for way in ("Read", "Write")]
         self.temporal.start(command, self._bare_environ, self._folder)
         if not comes_up(self.temporal, lambda _: "Metrics:" in self.temporal.output()):
             raise self.temporal.failure()

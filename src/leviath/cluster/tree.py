@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Container
+from collections.abc import Mapping
 
 from leviath.runs.events import CallKind
 from leviath.runs.history import read_record
+from leviath.runs.live import Run
 from leviath.runs.tree import Member, Tree
 from leviath.store.postgres import Postgres
 
@@ -14,8 +15,8 @@ FRESH_SECS = 0.05  # what must be exact comes by mail, or asks for a fresh look
 
 
 class SharedTree(Tree):
-    def __init__(self, stored: Postgres, root: str, here: Container[str]) -> None:
-        """The runs that are `here` are ahead of their rows."""
+    def __init__(self, stored: Postgres, root: str, here: Mapping[str, Run]) -> None:
+        """The runs that are `here` are ahead of their rows, unless they have since been taken."""
         super().__init__()
         self._stored, self._root, self._here = stored, root, here
         self._version, self._read_at = 0, 0.0
@@ -31,10 +32,10 @@ class SharedTree(Tree):
         return len(self.members) == 1 and self._root in self._here
 
     def refresh(self) -> None:
-        query = "select version, id, finished_at, record from runs where root = ? and version > ? order by key"
-        for version, run_id, finished_at, record in self._stored.query(query, (self._root, self._version)):
+        query = "select version, id, epoch, finished_at, record from runs where root = ? and version > ? order by key"
+        for version, run_id, epoch, finished_at, record in self._stored.query(query, (self._root, self._version)):
             self._version = max(self._version, version)
-            if run_id not in self._here:
+            if run_id not in self._here or self._here[run_id].pen.epoch != epoch:
                 self.take_in(read_record(record), finished_at is not None)
         self._read_at = time.monotonic()
 

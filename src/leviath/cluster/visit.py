@@ -10,7 +10,7 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from msgspec import json, structs
+from msgspec import Struct, json, structs
 
 from leviath.cluster import letters, starting
 from leviath.cluster.temporal import Rest
@@ -22,6 +22,7 @@ from leviath.runs.exports import HEARTBEAT_SECS
 from leviath.runs.history import read_record
 from leviath.runs.live import Run
 from leviath.runs.records import Status
+from leviath.runs.state import State
 from leviath.store.database import Row
 from leviath.store.journal import Headline, Pen
 from leviath.store.postgres import Unreachable
@@ -31,14 +32,25 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("leviath")
 
+# A worker may be unable to load a run for a cause of its own, such as its version or its disk, so others get to try.
+ATTEMPTS_TO_LOAD = 60
+
+
+class Attempt(Struct, frozen=True):
+    """One of Temporal's tries at having the run driven."""
+
+    number: int  # from 1
+    is_recovery: bool  # another worker had the run in mid-course
+
 
 class Visit:
-    """One that does not drive only has the run obey its mail. Temporal's activities are those that do."""
+    """With an attempt it drives the run. Without, it is a stand-in, and only has the run obey its mail."""
 
-    def __init__(self, engine: ClusterEngine, run_id: str, epoch: int, drives: bool, is_recovery: bool) -> None:
+    def __init__(self, engine: ClusterEngine, run_id: str, epoch: int, attempt: Attempt | None) -> None:
         self.engine, self.run_id, self.epoch = engine, run_id, epoch
-        self._journal, self._drives, self._is_recovery = engine.journal, drives, is_recovery
-        self.run: Run | None = None
+        self._journal, self._attempt = engine.journal, attempt
+        self.run: Run | None = None  # while it is in memory
+        self._unsaved: SharedTree | None = None  # its tree, while that may hold what is not committed
         self.news = asyncio.Event()
         self._has_mail, self._last_read = True, 0
         engine.visits.setdefault(run_id, self)
@@ -64,21 +76,21 @@ class Visit:
             del self.engine.visits[self.run_id]
         if run := self.run:
             run.stop()
-            _tree(run).distrust()
             self._unload(run)
+        if self._unsaved:
+            self._unsaved.distrust()
 
     def _unload(self, run: Run) -> None:
-        self.run = None
+        self.run, self._unsaved = None, _tree(run)
         self.engine.forget(run)
 
     async def _stay(self) -> Rest:
-        engine, journal = self.engine, self._journal
-        # 1. Take it. What it wrote to others before a crash may never have been announced.
-        if engine.visits.get(self.run_id) is not self or not await journal.take(self.run_id, self.epoch, self._drives):
+        engine, journal, drives = self.engine, self._journal, self._attempt is not None
+        # 1. Take it.
+        if engine.visits.get(self.run_id) is not self or not await journal.take(self.run_id, self.epoch, drives):
             if journal.stored.value("select true from runs where id = ?", (self.run_id,)):
                 raise asyncio.CancelledError
             return Rest(is_over=True)
-        engine.post.ring_again("sender", self.run_id)
         # 2. Bring it into memory, starting it if nobody has.
         row = journal.stored.row(self.run_id)
         pen = Pen(row.id, row.root, self.epoch, None)
@@ -88,28 +100,24 @@ class Visit:
             await self._drive(run)
             self._unload(run)
             pen = run.pen
-        # 4. Give it back. Mail that came while it was held has woken nobody.
-        if self._drives:
+        # 4. Give it back. Should that be refused, this task is cancelled.
+        if drives:
             journal.rest(pen)
         await journal.sync()
-        if run:
-            self._remember(run)
-        if not self._drives:
-            return Rest()
-        await engine.post.rung()
-        if run and run.state.can_step:
-            return Rest(wake_in_secs=0, is_handed_over=True)
-        if journal.mail(self.run_id):
-            return Rest(wake_in_secs=0)
-        if run is None or run.state.finish:
+        self._unsaved = None
+        if run is None:
             return Rest(is_over=True)
+        self._remember(run.state)
+        if run.state.can_step:
+            return Rest(wake_in_secs=0, is_handed_over=True)
         left = engine.steering.secs_to_answer(run.state)
-        return Rest(wake_in_secs=None if left is None else max(0, left))
+        return Rest(is_over=bool(run.state.finish), wake_in_secs=None if left is None else max(0, left))
 
-    def _remember(self, run: Run) -> None:
+    def _remember(self, state: State) -> None:
         query = "select max(position) from events where run = (select key from runs where id = ? and epoch = ?)"
-        if not run.state.finish and (position := self._journal.stored.value(query, (self.run_id, self.epoch))):
-            self.engine.remember(run.state, position)
+        expects_mail = not state.finish or state.running_children
+        if expects_mail and (position := self._journal.stored.value(query, (self.run_id, self.epoch))):
+            self.engine.remember(state, position)
 
     def _load(self, row: Row, pen: Pen) -> Run | None:
         try:
@@ -117,10 +125,12 @@ class Visit:
         except Unreachable:
             raise
         except Exception as error:
-            log.exception("run %s cannot be reloaded", row.id)
+            if self._attempt is None or self._attempt.number < ATTEMPTS_TO_LOAD:
+                raise LeviathError(f"it cannot be loaded here: {error}") from error
+            log.error("run %s cannot be reloaded: %s", row.id, error)
             self._close(row, pen, "error", f"it could not be reloaded: {error}")
             return None
-        if self._is_recovery and run.state.can_step:
+        if self._attempt and self._attempt.is_recovery and run.state.can_step:
             run.emit(e.Recovered())
         if run.state.is_just_resumed:  # perhaps on another machine
             self.engine.providers.reset_breakers()
@@ -131,11 +141,13 @@ class Visit:
         given = [letters.read_order(each.body) for each in mail]
         if row.finished_at or any(isinstance(order, orders.Cancel) for order in given):
             self._close(row, pen, "cancelled", None)
-        elif self._drives and given and isinstance(given[0], letters.Start | letters.Fork):
+        elif self._attempt and given and isinstance(given[0], letters.Start | letters.Fork):
             try:
                 started = await starting.start(self.engine, self.run_id, given[0])
             except LeviathError as refusal:
                 self._close(row, pen, "error", str(refusal))
+                if not mail[0].cause:  # its caller has gone
+                    await starting.tell_refusal(self.engine, self.run_id, given[0])
                 return None
             assert self.run
             self._last_read = mail[0].id
@@ -171,7 +183,7 @@ class Visit:
         while True:
             if self._has_mail:
                 self._read_mail(run)
-            if self._drives:
+            if self._attempt:
                 self.engine.steering.await_answer(run)
                 self._check_workdir(run)
                 self.engine.drive(run)
@@ -189,9 +201,9 @@ class Visit:
         if mail := self._journal.mail(self.run_id, self._last_read):
             _tree(run).refresh()  # whatever the senders committed along with it
         for each in mail:
-            self._last_read = each.id
+            self._last_read, order = each.id, letters.read_order(each.body)
             with self.engine.post.reading(run.pen, each):
-                self.engine.steering.obey(run, letters.read_order(each.body))
+                self.engine.steering.obey(run, order)
 
     def _check_workdir(self, run: Run) -> None:
         if run.state.can_step and not run.driver and not os.path.isdir(workdir := run.state.launch.workdir):

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import os
 import threading
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 from typing import Any
 
@@ -18,16 +19,22 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from leviath.cluster import temporal
 from leviath.cluster.engine import ClusterEngine
+from leviath.cluster.relay import Relay
+from leviath.cluster.visit import Attempt
 from leviath.config.load import ConfigFile
 from leviath.config.model import Cluster
+from leviath.errors import LeviathError
 from leviath.paths import Home
 from leviath.runs import webhook
 from leviath.runs.engine import GRACE_SECS
+from leviath.runs.live import Run
 from leviath.runs.telemetry.switch import Switch
+from leviath.store.journal import JournalError
 
 log = logging.getLogger("leviath")
 
 TOOL_GRACE_SECS = 60  # how long a tool that is changing the world may go on once the worker is told to stop
+HANDOVER_SECS = 15  # how long it then waits for Temporal and PostgreSQL
 WEDGED_SECS = 60  # an engine that has been held up for this long stops vouching for its runs
 BEATS_A_FAILOVER = 3
 TICK_SECS = 1.0
@@ -53,27 +60,26 @@ class Worker:
 
     def __init__(self, engine: ClusterEngine) -> None:
         self.engine, self._loop = engine, asyncio.get_running_loop()
+        engine.watchers = Relay(engine.journal)
         self.call_grace_secs: float = GRACE_SECS
         self._telemetry = Switch()
         self._ticked_at = time.monotonic()
         self._stopping: Future[None] = Future()
-        self.ended: asyncio.Future[None] = self._loop.create_future()  # early, if Temporal turns the worker away
+        self._ended: Future[None] = Future()
+        self.ended = asyncio.wrap_future(self._ended)  # early, if Temporal turns the worker away
         listening = engine.journal.listen(engine.journal.owner, self._hear)
         self._tasks = [asyncio.create_task(job) for job in (listening, self._tick())]
 
     def start(self, client: Client, max_runs: int) -> None:
-        if patience := self.engine.config.limits.interaction_timeout_secs:
-            self.engine.post.ring_overdue(self.engine.queues, patience)
-        ended: Future[None] = Future()
-        self.ended = asyncio.wrap_future(ended)
-
         def poll() -> None:
             try:
-                ended.set_result(asyncio.run(self._poll(client, max_runs)))
+                self._ended.set_result(asyncio.run(self._poll(client, max_runs)))
             except Exception as error:
-                ended.set_exception(temporal.unreachable(self.engine.cluster, error.__cause__ or error))
+                self._ended.set_exception(temporal.unreachable(self.engine.cluster, error.__cause__ or error))
 
         threading.Thread(target=poll, name="temporal", daemon=True).start()
+        if patience := self.engine.config.limits.interaction_timeout_secs:
+            self.engine.post.ring_expired(self.engine.queues, patience)
 
     async def stop(self) -> None:
         """Each run is given back at its next step. Model calls are cut short soon, and tools much later."""
@@ -83,14 +89,22 @@ class Worker:
         while not self.ended.done():
             await asyncio.wait([self.ended], timeout=0.02)
             for run in engine.live.values():
-                is_working = run.state.batch and run.state.batch.is_changing_world
-                if time.monotonic() - began > (TOOL_GRACE_SECS if is_working else self.call_grace_secs):
+                if time.monotonic() - began > (TOOL_GRACE_SECS if _is_working(run) else self.call_grace_secs):
                     run.stop()
         for task in self._tasks:
             task.cancel()
         await engine.close()
         await self._telemetry.close()
         await self.ended
+
+    def exit_if_stuck(self) -> None:
+        """For a thread of its own, beside `stop`: without both servers that never ends. Exiting is as safe as dying."""
+        began = time.monotonic()
+        while time.monotonic() - began < TOOL_GRACE_SECS and any(map(_is_working, [*self.engine.live.values()])):
+            time.sleep(TICK_SECS)
+        time.sleep(HANDOVER_SECS)
+        log.error("Temporal or PostgreSQL does not answer, so the runs will move as those of a dead worker do")
+        os._exit(1)
 
     # On the engine's loop
 
@@ -100,15 +114,19 @@ class Worker:
             visit.hear()
 
     async def _tick(self) -> None:
+        """It stands still if the loop is blocked, or PostgreSQL is out of reach."""
         while True:
+            self.engine.post.sweep()
+            with suppress(JournalError):
+                await self.engine.journal.sync()
             self._ticked_at = time.monotonic()
             await self._telemetry.follow_config(self.engine)
             await asyncio.sleep(TICK_SECS)
 
-    async def _attend(self, run_id: str, epoch: int, is_recovery: bool) -> temporal.Rest:
+    async def _attend(self, run_id: str, epoch: int, attempt: Attempt) -> temporal.Rest:
         engine = self.engine
-        engine.read_config()
-        rest = await engine.visit(run_id, epoch, drives=True, is_recovery=is_recovery)
+        await self._telemetry.follow_config(engine)  # which reads the config
+        rest = await engine.visit(run_id, epoch, attempt)
         stored, owed = (
             engine.journal.stored,
             "select finished_at from runs where id = ? and has_webhook and finished_at > notified",
@@ -141,15 +159,16 @@ class Worker:
         running = asyncio.gather(*(each.run() for each in workers))
         ends: list[asyncio.Future[Any]] = [running, asyncio.wrap_future(self._stopping)]
         await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
-        await asyncio.gather(*(each.shutdown() for each in workers))
-        await running
+        # A worker that Temporal turned away never finishes shutting down, so its error must not wait for that.
+        await asyncio.gather(running, *(each.shutdown() for each in workers))
 
     @activity.defn(name=temporal.ACTIVITY)
     async def _drive(self, is_handed_over: bool) -> temporal.Rest:
         """The epoch is when Temporal scheduled this attempt, so one that was frozen cannot take its run back."""
         info = activity.info()
         epoch = round(info.current_attempt_scheduled_time.timestamp() * 1e6)
-        attending = self._attend(info.workflow_id or "", epoch, is_handed_over or info.attempt > 1)
+        run_id = info.workflow_id or ""
+        attending = self._attend(run_id, epoch, Attempt(info.attempt, is_handed_over or info.attempt > 1))
         done = asyncio.wrap_future(asyncio.run_coroutine_threadsafe(attending, self._loop))
         beat = (info.heartbeat_timeout or timedelta(seconds=1)).total_seconds() / BEATS_A_FAILOVER
         try:
@@ -160,4 +179,11 @@ class Worker:
             done.cancel()
         if done.cancelled():
             raise ApplicationError("the run was taken from this worker", category=ApplicationErrorCategory.BENIGN)
+        if isinstance(error := done.exception(), LeviathError):
+            log.warning("run %s is given back, for Temporal to try again: %s", run_id, error)
+            raise ApplicationError("see the worker's log", category=ApplicationErrorCategory.BENIGN)
         return done.result()
+
+
+def _is_working(run: Run) -> bool:
+    return bool(run.state.batch and run.state.batch.is_changing_world)

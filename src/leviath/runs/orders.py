@@ -71,6 +71,7 @@ class Ended(Order, frozen=True):
 
 class Revived(Order, frozen=True):
     child: str
+    with_parent: bool
 
 
 class CapReached(Order, frozen=True):

@@ -57,10 +57,10 @@ class Steering:
                     self._pause(run, wait)
             case o.Resume(max_cost_usd):
                 self._check_resume(run, max_cost_usd)
-                self._resume(run, max_cost_usd, revives=run.state.status == "cancelled")
+                self._resume(run, max_cost_usd, run.state.status == "cancelled", with_parent=False)
             case o.ResumeToo(revives):
                 cancelled = run.state.finish if run.state.status == "cancelled" else None
-                self._resume(run, None, revives and (cancelled is None or cancelled.with_parent))
+                self._resume(run, None, revives and (cancelled is None or cancelled.with_parent), with_parent=True)
             case o.Cancel():
                 self.cancel(run)
             case o.CancelToo(survivor):
@@ -75,8 +75,14 @@ class Steering:
                 if report.child in state.running_children or (state.batch and report.child in state.batch.awaited):
                     run.emit(report)
                     self._engine.wake(run)
-            case o.Revived(child) if child not in state.running_children:
-                run.emit(e.ChildRevived(child))
+            case o.Revived(child, with_parent):
+                if child not in state.running_children:
+                    run.emit(e.ChildRevived(child))
+                # On a cluster, a run that was stopped again at once may have passed this child by, as it was over.
+                if with_parent and state.status == "cancelled":
+                    self._engine.tell(run, child, o.CancelToo(state.launch.parent))
+                elif with_parent and state.pause:
+                    self._engine.tell(run, child, o.PauseToo(state.pause.wait))
             case o.Deleted(child):
                 run.tree.remove(child)
                 run.emit(e.ChildDeleted(child))
@@ -157,7 +163,7 @@ class Steering:
         if not (state.status == "cancelled" or (cap and going) or any(peek(each).pause for each in going)):
             raise LeviathError(f"run {state.id} is {state.status}: only a paused or cancelled run can be resumed")
 
-    def _resume(self, run: Run, cap: float | None, revives: bool) -> None:
+    def _resume(self, run: Run, cap: float | None, revives: bool, *, with_parent: bool) -> None:
         state = run.state
         is_revived = revives and state.status == "cancelled"
         if state.pause or is_revived or (cap and not run.tree.is_over(state.id)):
@@ -167,7 +173,7 @@ class Steering:
             run.guard_is_fresh = False
             self._engine.providers.reset_breakers()
             if is_revived and state.launch.parent:
-                self._engine.tell(run, state.launch.parent, o.Revived(state.id))
+                self._engine.tell(run, state.launch.parent, o.Revived(state.id, with_parent))
             self._report_lost_children(run, revives)
             self._engine.wake(run)
         self._pass_on(run, o.ResumeToo(revives), to_finished=revives)

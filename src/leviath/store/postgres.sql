@@ -32,6 +32,7 @@ create index on runs (root, version);
 create index on runs (finished_at);
 create index on runs (origin, (exported < news)) where exported < version;
 create index on runs (owner) where held;
+create index on runs (key) where question is not null;
 
 create table events (
     position bigint generated always as identity primary key,
@@ -59,12 +60,23 @@ create index on mail (recipient);
 create index on mail (sender);
 create index on mail (cause);
 
+-- Runs that need a worker, until one takes them. Temporal is told once for each row, however much mail follows.
+create table rings (
+    run text primary key,
+    id bigint generated always as identity,
+    queue text not null,
+    ringer text,                        -- the process that is telling it
+    tried_at timestamptz default now()  -- null once Temporal has been told
+);
+create index on rings (tried_at);
+
 -- What a run has spent, with its calls in flight, while that may be more than its record says.
 create unlogged table promises (run text primary key, root text not null, usd double precision not null);
 create index on promises (root);
 
 -- Children that have been given room in their tree, and are not yet in `runs`.
 create unlogged table seats (run text primary key, root text not null, parent text not null);
+create index on seats (parent);
 
 create table writers (
     name text primary key,              -- also its connections' application_name, which shows that it is alive
@@ -86,19 +98,20 @@ create function holds(run_id text, its_epoch bigint) returns boolean language sq
     select exists (select from runs where id = run_id and epoch = its_epoch)
 $$;
 
+-- Its plans are kept, and one that was made while a table was empty would go on scanning it.
 create function commit_group(
     me text, my_serial bigint, batch jsonb,
     records bytea[], questions bytea[], new_lines bytea[], bodies bytea[], contents bytea[]
-) returns jsonb language plpgsql as $$
+) returns jsonb language plpgsql set enable_seqscan = off set jit = off as $$
 declare
     it record;
     found_run record;
     void bigint[] := '{}';
-    to_ring jsonb := '{}';
+    wanted text[] := '{}';  -- runs that need a worker, unless they have one
     result jsonb;
 begin
     perform take_turn();
-    select outcome into result from writers where name = me and serial = my_serial;
+    select outcome into result from writers where name = me and serial >= my_serial;
     if found then
         return result;
     end if;
@@ -160,6 +173,10 @@ begin
         if it.rests then
             update runs set held = false where key = found_run.key;
             delete from promises where run = it.id;
+            delete from seats where parent = it.id;
+            if exists (select from mail where recipient = it.id) then
+                wanted := wanted || it.id;
+            end if;
         end if;
     end loop;
 
@@ -167,20 +184,23 @@ begin
         jsonb_to_recordset(batch->'letters') as (recipient text, sender text, epoch bigint, cause text), unnest(bodies)
     ) as letter(recipient, sender, epoch, cause, body) loop
         continue when it.sender is not null and not holds(it.sender, it.epoch);
-        select held, owner, queue into found_run from runs where id = it.recipient;
+        select held, owner into found_run from runs where id = it.recipient;
         continue when not found and it.recipient is distinct from it.cause;
         insert into mail (recipient, sender, cause, body) values (it.recipient, it.sender, it.cause, it.body);
         if found_run.held then
             perform pg_notify(found_run.owner, it.recipient);
-        elsif not found_run.held then
-            to_ring := to_ring || jsonb_build_object(it.recipient, found_run.queue);
+        else
+            wanted := wanted || it.recipient;
         end if;
     end loop;
 
     for it in select * from jsonb_to_recordset(batch->'takings') as (id text, epoch bigint, holds boolean) loop
         select held, owner into found_run from runs where id = it.id and epoch < it.epoch;
         continue when not found;
-        update runs set owner = me, epoch = it.epoch, held = held or it.holds where id = it.id;
+        update runs set owner = me, epoch = it.epoch, held = it.holds where id = it.id;
+        if it.holds then
+            delete from rings where run = it.id;
+        end if;
         if found_run.held then
             perform pg_notify(found_run.owner, it.id);
             delete from seats where parent = it.id;
@@ -188,9 +208,27 @@ begin
         end if;
     end loop;
 
-    update runs set exported = marks.value::bigint from jsonb_each_text(batch->'exported') as marks where id = marks.key;
+    for it in select * from jsonb_each_text(batch->'exported') loop
+        update runs set exported = it.value::bigint where id = it.key;
+    end loop;
 
-    result := jsonb_build_object('void', void, 'ring', to_ring);
+    for it in select * from jsonb_to_recordset(batch->'rung') as (run text, id bigint) loop
+        update rings set tried_at = null where run = it.run and id = it.id;
+    end loop;
+    with overdue as (
+        update rings set ringer = me, tried_at = now() where batch->>'overdue_secs' is not null and run = any(array(
+            select run from rings where tried_at is not null and (
+                ringer = me or tried_at <= now() - make_interval(secs => (batch->>'overdue_secs')::float)
+                or not exists (select from pg_stat_activity where application_name = ringer)
+            ) order by tried_at limit 200
+        )) returning run, id, queue
+    ), added as (
+        insert into rings (run, queue, ringer) select id, queue, me from runs where id = any(wanted) and not held
+        on conflict do nothing returning run, id, queue
+    )
+    select jsonb_build_object('void', void, 'rings', coalesce(jsonb_agg(ring), '[]')) into result
+        from (table overdue union all table added) as ring;
+
     update writers set serial = my_serial, outcome = result, seen_at = now() where name = me;
     return result;
 end $$;
@@ -215,7 +253,9 @@ begin
     with gone as (delete from runs where id = any(ids) returning key) select array_agg(key) into keys from gone;
     delete from events where run = any(keys);
     delete from mail where recipient = any(ids) or sender = any(ids) and recipient = cause;
+    delete from rings where run = any(ids);
     delete from promises where run = any(ids);
+    delete from seats where parent = any(ids);
     return query delete from uses where run = any(keys) returning sha256;
 end $$;
 

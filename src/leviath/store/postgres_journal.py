@@ -15,7 +15,7 @@ from contextlib import suppress
 from typing import Any
 
 import psycopg
-from msgspec import Struct, field, json, structs
+from msgspec import Struct, convert, field, json, structs
 
 from leviath.errors import LeviathError
 from leviath.store.database import HASH
@@ -47,6 +47,20 @@ class Letter(Struct, frozen=True):
     sender: Pen | None
     cause: str | None
     body: bytes
+
+
+class Ring(Struct, frozen=True):
+    """Temporal must be told that a run needs a worker. Added to the journal, it says that this has been done."""
+
+    run: str
+    id: int
+    queue: str
+
+
+class Sweep(Struct, frozen=True):
+    """Of the rings that have not got through, ask for its own, those of the dead, and any tried this long ago."""
+
+    overdue_secs: float
 
 
 class _Read(Struct, frozen=True):
@@ -86,7 +100,7 @@ class PostgresJournal(Journal):
         stored = Postgres(url, name, math.inf if queues else PATIENCE_SECS)
         self._writer = Postgres(url, name, math.inf)
         super().__init__(stored, name, on_commit, on_fenced)
-        self.unattended: dict[str, str] = {}  # the runs that the last commit left mail for, and nobody holds: to queues
+        self.rings: list[Ring] = []  # those that the last commit left this process to make
         self._serial = 0
         stored.query(f"delete from writers where seen_at < now() - interval '7 days' and name not in {ALIVE}")
         stored.query(
@@ -100,11 +114,12 @@ class PostgresJournal(Journal):
     def claim(self, root: str, *, force: bool = False) -> None:
         """Nobody owns a whole tree."""
 
-    def add(self, extra: Birth | Taking | Letter | _Read | _Rest) -> None:
+    def add(self, extra: Birth | Taking | Letter | Ring | Sweep | _Read | _Rest) -> None:
         """Commit it with the present group."""
         self._open.extras.append(extra)
         self._schedule()
-        self.hurry()
+        if not isinstance(extra, Ring):
+            self.hurry()
 
     async def take(self, run_id: str, epoch: int, holds: bool = True) -> bool:
         """Become a run's owner, unless it has been taken in that epoch or a later one. With `holds`, until `rest`."""
@@ -117,7 +132,7 @@ class PostgresJournal(Journal):
         return bool(self.stored.value(query, (run_id, epoch, self.owner)))
 
     def rest(self, pen: Pen) -> None:
-        """Whoever writes to the run after this must see that it is woken."""
+        """Mail that it has not read by then, or that comes later, calls for a ring."""
         self.add(_Rest(pen))
 
     def mail(self, recipient: str, after: int = 0) -> list[Mail]:
@@ -171,6 +186,8 @@ class PostgresJournal(Journal):
             "letters": [_envelope(letter) for letter in extras[Letter]],
             "takings": extras[Taking],
             "exported": group.exported,
+            "rung": extras[Ring],
+            "overdue_secs": min((sweep.overdue_secs for sweep in extras[Sweep]), default=None),
         }
         headlines = [group.headlines.get(pen) for pen in pens]
         self._serial += 1
@@ -187,7 +204,7 @@ class PostgresJournal(Journal):
                 [*group.blobs.values()] or None,
             ),
         )
-        self.unattended = outcome["ring"]
+        self.rings = convert(outcome["rings"], list[Ring])
         return [pens[place - 1] for place in outcome["void"]]
 
 
