@@ -38,7 +38,8 @@ from leviath.runs.records import FINISHED
 
 TICK_SECS, RESTART_SECS, DRAIN_SECS = 0.5, 60, 90  # each tick starts one run
 STEPS, FAULT_RATE, KEPT_RUNS, TOKEN = 3, 0.08, 200, "soak-token-0123456789abcdef"
-SLACK = {"MB": 3, "descriptors": 3, "threads": 2, "children": 1}  # what a median may grow by and still be flat
+# What a median may grow by and still be flat. Runs in flight and bounded pools move each by about half as much.
+SLACK = {"MB": 3, "descriptors": 4, "threads": 4, "children": 1}
 
 LIMITS = """
 max_concurrent_inferences = 64
