@@ -3,7 +3,7 @@
 import asyncio
 import hmac
 import json
-from contextlib import closing, contextmanager
+from contextlib import AsyncExitStack, closing, contextmanager
 
 import psycopg
 import pytest
@@ -139,3 +139,12 @@ async def test_a_worker_traces_the_first_run_after_telemetry_is_switched_on(runs
     await runs.run("Done.")
     await runs.stop_workers()
     assert "agent.inference" in "".join(capfd.readouterr())
+
+
+async def test_requests_and_websockets_share_connections_to_postgres(api, runs):
+    run = await api.run("Done.")
+    async with AsyncExitStack() as stack:
+        for _ in range(8):
+            await stack.enter_async_context(api.socket(f"/ws/agents/{run}"))
+        with runs.history() as history:
+            assert history.stored.value("select count(*) from pg_stat_activity where application_name = 'leviath'") < 8

@@ -17,8 +17,8 @@ from temporalio.client import Client, TLSConfig
 from temporalio.common import RetryPolicy
 from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 
-from leviath.config.model import Cluster
-from leviath.errors import LeviathError
+from leviath.config.model import Cluster, read_queue
+from leviath.errors import LeviathError, Unavailable
 
 ACTIVITY = "drive"
 CALL_SECS = 10
@@ -69,9 +69,10 @@ class RunWorkflow:
 
 
 def checked_queue(name: str) -> str:
-    if not re.fullmatch(r"[\w.-]{1,100}", name, re.ASCII):
-        raise LeviathError(f"{name[:100]!r} is not a queue's name: use up to 100 letters, digits, dots, - and _")
-    return name
+    try:
+        return read_queue(name)
+    except ValueError as error:
+        raise LeviathError(f"{name[:100]!r} is not a queue's name: it {error}") from None
 
 
 def task_queue(queue: str) -> str:
@@ -123,6 +124,6 @@ def unreachable(cluster: Cluster, error: BaseException) -> LeviathError:
     text = " ".join(str(error).split())
     innermost = re.findall(r'message: "([^"]+)"', text)[-1:]  # of the chain of errors that the SDK's core prints
     cause = "".join(innermost) or text[:300] or f"no answer in {CALL_SECS} s"
-    return LeviathError(
+    return Unavailable(
         f"cannot use Temporal at {cluster.temporal} ({cause}): start it, or mend [cluster] in config.toml"
     )

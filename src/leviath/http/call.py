@@ -12,7 +12,7 @@ from aiohttp import web
 from msgspec import Meta, Struct
 
 from leviath.config.load import ConfigFile
-from leviath.config.model import Config
+from leviath.config.model import Cluster, Config
 from leviath.daemon.remote import Incompatible
 from leviath.errors import LeviathError, Unavailable
 from leviath.paths import Home, within
@@ -78,6 +78,7 @@ class Site(Struct, frozen=True):
     config_file: ConfigFile
     host: Host
     feed: Feed
+    spare: dict[Cluster, History] = {}  # kept between requests, since PostgreSQL starts a process for a connection
 
     def limit(self, name: str) -> int:
         """A key of `[serve]`, unless a flag overrides it."""
@@ -97,7 +98,15 @@ class Call(ExitStack):
 
     @cached_property
     def history(self) -> History:
-        return self.enter_context(closing(History(self.home)))
+        if not (cluster := self.config.cluster):
+            return self.enter_context(closing(History(self.home)))
+        history = self.site.spare.pop(cluster, None) or History(self.home)
+        self.callback(self._put_back, cluster, history)
+        return history
+
+    def _put_back(self, cluster: Cluster, history: History) -> None:
+        if self.site.spare.setdefault(cluster, history) is not history:
+            history.close()
 
     def row(self, run_id: str) -> Row:
         """Only a whole id names a run here."""

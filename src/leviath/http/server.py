@@ -90,6 +90,8 @@ async def serving(home: Home, environ: Mapping[str, str], options: Options, host
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+        for history in [*site.spare.values()]:
+            history.close()
 
 
 def _tls(options: Options) -> ssl.SSLContext | None:

@@ -34,8 +34,10 @@ async def one_run(call: Call, run_id: str) -> web.WebSocketResponse:
 
 async def _serve(call: Call, run_id: str | None) -> web.WebSocketResponse:
     socket = web.WebSocketResponse(heartbeat=HEARTBEAT_SECS, max_msg_size=4096, compress=False, protocols=["leviath"])
+    with Call(call.site, call.request) as brief:  # an open socket holds no connection to the store
+        position = brief.history.stored.newest_position()
     # Listening starts before the handshake ends, so whatever the client does next is told to it.
-    with call.site.feed.listening(run_id, call.history.stored.newest_position()) as listener:
+    with call.site.feed.listening(run_id, position) as listener:
         await socket.prepare(call.request)
         work = [_send(socket, listener), _until_closed(socket), listener.lagged.wait()]
         tasks = [asyncio.create_task(job) for job in (*work, *([_stream(call, run_id, listener)] if run_id else []))]
@@ -73,7 +75,9 @@ async def _stream(call: Call, run_id: str, listener: Listener) -> None:
     """What is not in the journal: the reply that is arriving. A run that has ended may be set going again."""
     while True:
         with suppress(LeviathError):
-            if call.row(run_id).finished_at is None:
+            with Call(call.site, call.request) as brief:
+                is_live = brief.row(run_id).finished_at is None
+            if is_live:
                 async for update in call.host.watch(run_id):
                     if isinstance(update, Delta | Preparing) and update.run_id == run_id:
                         kind = "text_delta" if isinstance(update, Delta) else "preparing"

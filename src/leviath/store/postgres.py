@@ -15,7 +15,7 @@ import psycopg
 from msgspec import Struct
 from psycopg.conninfo import conninfo_to_dict
 
-from leviath.errors import LeviathError
+from leviath.errors import LeviathError, Unavailable
 from leviath.store.database import FORMAT_VERSION, Database, Values
 
 log = logging.getLogger("leviath")
@@ -29,7 +29,7 @@ _CREATORS_LOCK = 0x6C657669617468
 ALIVE = "(select application_name from pg_stat_activity)"
 
 
-class Unreachable(LeviathError):
+class Unreachable(Unavailable):
     pass
 
 
@@ -88,6 +88,9 @@ class Postgres(Database):
                 return cursor.fetchall() if cursor.rownumber is not None else []
             except psycopg.OperationalError as error:
                 self._bear_with(" ".join(str(error).split()))
+            except psycopg.errors.ReadOnlySqlTransaction:  # in a failover, the name may soon lead to another server
+                self.close()
+                self._bear_with("it is read-only")
             except psycopg.Error as error:
                 remedy = "[cluster] postgres must name a database of leviath's own, in which its user may create tables"
                 raise LeviathError(f"PostgreSQL refused ({error.diag.message_primary or error}): {remedy}") from error
