@@ -18,7 +18,7 @@ from support.lev import COMMAND
 from support.model import Gate, calls, says
 from support.runs import ClusterRuns, stage
 
-from leviath.cluster import visit
+from leviath.cluster import temporal, visit
 from leviath.cluster.worker import working
 from leviath.config.cluster import cluster_of
 from leviath.errors import LeviathError
@@ -198,7 +198,14 @@ async def parked(fleet, *answers, **request):
     await fleet.start_worker("first")
     run = await fleet.spawn(*answers, allow=("spawn_agent",), **request)
     await fleet.question()
-    await until(lambda: not fleet.stored.value("select count(*) from runs where held"), "the runs to rest")
+    client = await temporal.connect(cluster_of(fleet.home), {})
+
+    async def is_idle():  # else a step that the worker had just been given would have to time out
+        handles = [client.get_workflow_handle(row.id) for row in fleet.stored.all()]
+        states = [(await handle.describe()).raw_description for handle in handles]
+        return not any(it.pending_activities or it.HasField("pending_workflow_task") for it in states)
+
+    await fleet.until(is_idle, "the runs to rest")
     await fleet.stop_workers()
     return run
 

@@ -139,6 +139,12 @@ async def test_a_commit_whose_answer_is_lost_is_not_made_twice(journals):
     assert (lost, lines(journals.open(), "a")) == (1, [b"once"])
 
 
+async def test_a_server_that_has_turned_read_only_is_connected_to_afresh(journals):
+    stored = journals.open().stored
+    stored.query("set default_transaction_read_only = on")
+    assert stored.value("delete from writers returning true")
+
+
 def test_processes_that_start_together_create_the_tables_once(journals):
     with ThreadPoolExecutor(6) as pool:
         for stored in pool.map(Postgres, [journals.url] * 6):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import re
+import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -100,6 +101,7 @@ async def connect(cluster: Cluster, environ: Mapping[str, str], lazy: bool = Fal
 @cache
 def _quiet_sdk() -> Runtime:
     """By default it prints a coloured line for each run that moves."""
+    warnings.filterwarnings("ignore", "Cannot find activity to cancel")
     to_log = LogForwardingConfig(logging.getLogger("leviath.temporal"), append_log_fields_to_message=False)
     return Runtime(telemetry=TelemetryConfig(logging=LoggingConfig("ERROR", to_log)))
 

@@ -74,7 +74,7 @@ class SharedTree(Tree):
     def _promise(self, run_id: str, more_usd: float) -> None:
         in_flight = sum(usd for (run, _), usd in self._reserved.items() if run == run_id)
         self._promised.add(run_id)
-        self._stored.query(
-            "insert into promises values (?, ?, ?) on conflict (run) do update set usd = excluded.usd",
-            (run_id, self._root, self.members[run_id].own_usd + in_flight + more_usd),
-        )
+        usd, epoch = self.members[run_id].own_usd + in_flight + more_usd, self._here[run_id].pen.epoch
+        query = """insert into promises select id, root, ? from runs where id = ? and epoch = ?
+            on conflict (run) do update set usd = excluded.usd"""
+        self._stored.query(query, (usd, run_id, epoch))

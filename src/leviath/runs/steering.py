@@ -185,8 +185,9 @@ class Steering:
             if tree.members[child].is_finished:
                 path = (peek(it.id) for it in takewhile(lambda it: it.id != run.state.id, tree.lineage(child)))
                 follow = all(it.finish.with_parent for it in path if it.finish and it.status == "cancelled")
-                if not (revives and follow and peek(child).status == "cancelled"):
-                    run.emit(_ended(peek(child)))
+                lost = peek(child)  # on a cluster it may have been resumed this instant
+                if lost.finish and not (revives and follow and lost.status == "cancelled"):
+                    run.emit(_ended(lost))
 
     # Ending
 
