@@ -37,6 +37,7 @@ class ClusterServers:
     def __enter__(self):
         try:
             self.processes.start()
+            self._make_logins_cheap()
         except BaseException:
             self.processes.stop()
             raise
@@ -45,6 +46,14 @@ class ClusterServers:
     def __exit__(self, *_):
         self.processes.temporal.stop(signal.SIGKILL)
         self.processes.stop()
+
+    def _make_logins_cheap(self):
+        """A test connects a dozen times, and hashing the password 4,096 times for each would be most of its work."""
+        import psycopg
+
+        with psycopg.connect(self.postgres, autocommit=True) as connection:
+            connection.execute("select set_config(name, '1', false) from pg_settings where name = 'scram_iterations'")
+            connection.execute(f"alter user current_user password '{connection.info.password}'")
 
     def fresh(self):
         import psycopg

@@ -62,6 +62,8 @@ def region(name, kind="pinned", **keys):
 
 
 class Runs:
+    LOOK_SECS = 0.003
+
     def __init__(self, root):
         self.root = Path(root).resolve()
         self.work = self.root / "work"
@@ -134,7 +136,7 @@ class Runs:
         deadline = time.monotonic() + PATIENCE_SECS
         while not (value := await look()):
             assert time.monotonic() < deadline, f"gave up waiting for {what}"
-            await asyncio.sleep(0.003)
+            await asyncio.sleep(self.LOOK_SECS)
         return value
 
     async def wait(self, status="complete", run=None, **waiting_on):
@@ -229,6 +231,8 @@ class Runs:
 
 class ClusterRuns(Runs):
     """The same on a cluster of two workers. They share the config, and have no agent but what comes with a run."""
+
+    LOOK_SECS = 0.015
 
     def __init__(self, root, servers):
         self.table = servers.fresh()
