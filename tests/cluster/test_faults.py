@@ -221,6 +221,7 @@ async def test_a_run_that_one_worker_cannot_load_goes_to_another(fleet, caplog):
     await start_broken_worker(fleet)
     await fleet.answer("Go.")
     await until(lambda: "cannot be loaded here" in caplog.text, "the worker to try")
+    await fleet.stop_workers()
     await fleet.start_worker("sound")
     await fleet.wait()
 
