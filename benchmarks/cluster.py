@@ -28,8 +28,8 @@ MODEL_SECS = 1
 WINDOW_SECS = 20
 SHORT_RUNS = 300
 AGENT = "[repetition_detection]\nenabled = false\n" + stage(tools=["read_file"], extra="max_iterations = 0")
-WRITTEN = """select pg_wal_lsn_diff(pg_current_wal_lsn(), '0/0')::float, pg_snapshot_xmax(pg_current_snapshot())::text::bigint,
-    pg_database_size(current_database())"""
+WRITTEN = """select pg_wal_lsn_diff(pg_current_wal_lsn(), '0/0')::float,
+    pg_snapshot_xmax(pg_current_snapshot())::text::bigint, pg_database_size(current_database())"""
 
 
 def with_children(pid):

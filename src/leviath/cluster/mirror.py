@@ -84,11 +84,13 @@ class Mirror(Exports):
 
     def _round(self, with_progress: bool, skipped: frozenset[str]) -> list[tuple[str, int]]:
         """Returns the runs whose directories were written, with their versions. A child's precedes its parent's."""
-        query = f"""select id, version, exported > 0, length, record from runs
-            where origin = ? and exported < version {"" if with_progress else "and exported < news"} order by key desc"""
+        due = "exported < version" if with_progress else "exported < version and exported < news"
+        query = f"select id, version, exported > 0, length, record from runs where origin = ? and {due}"
         done, now = [], time.monotonic()
         with self._stored.moment():
-            for run_id, version, exists, length, record in self._stored.query(query, (self.origin,)):
+            for run_id, version, exists, length, record in self._stored.query(
+                f"{query} order by key desc", (self.origin,)
+            ):
                 if length or run_id not in skipped:
                     done += [(run_id, version)] if self._export(run_id, exists, length, record) else []
         if with_progress:

@@ -127,10 +127,8 @@ class Worker:
         engine = self.engine
         await self._telemetry.follow_config(engine)  # which reads the config
         rest = await engine.visit(run_id, epoch, attempt)
-        stored, owed = (
-            engine.journal.stored,
-            "select finished_at from runs where id = ? and has_webhook and finished_at > notified",
-        )
+        stored = engine.journal.stored
+        owed = "select finished_at from runs where id = ? and has_webhook and finished_at > notified"
         if rest.is_over and (ended_at := stored.value(owed, (run_id,))):
             request = asyncio.to_thread(webhook.request_of, stored, run_id)
             await webhook.deliver(run_id, request, engine.config, engine.environ)
