@@ -126,6 +126,8 @@ class Visit:
             raise
         except Exception as error:
             if self._attempt is None or self._attempt.number < ATTEMPTS_TO_LOAD:
+                if self._attempt:
+                    self._journal.rest(pen)  # or its mail would wait for this worker
                 raise LeviathError(f"it cannot be loaded here: {error}") from error
             log.error("run %s cannot be reloaded: %s", row.id, error)
             self._close(row, pen, "error", f"it could not be reloaded: {error}")

@@ -280,7 +280,7 @@ class Cluster(Discreet, frozen=True, forbid_unknown_fields=True):
     tls_cert: _File | None = None
     tls_key: _File | None = None
     tls_server_name: str | None = None
-    failover_secs: Annotated[int, Meta(ge=1)] = 5  # how long a worker may be silent before its runs move
+    failover_secs: Annotated[int, Meta(ge=1)] = 4  # how long a worker may be silent before its runs move
 
 
 class Settings(Discreet, frozen=True):

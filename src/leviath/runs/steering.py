@@ -85,7 +85,10 @@ class Steering:
                     self._engine.tell(run, child, o.PauseToo(state.pause.wait))
             case o.Deleted(child):
                 run.tree.remove(child)
-                run.emit(e.ChildDeleted(child))
+                if child in state.children:
+                    run.emit(e.ChildDeleted(child))
+                if state.launch.parent:  # on a cluster, each has its own copy of the tree
+                    self._engine.tell(run, state.launch.parent, news)
             case o.Spent(threshold, total) if threshold not in state.spend_passed:
                 log.warning("run %s has spent $%.4f, past $%g", state.id, total, threshold)
                 run.emit(e.SpendPassed(threshold, total))
