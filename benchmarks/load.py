@@ -5,7 +5,6 @@
 Every run reads a 2 KB file again and again, told to by a loopback model, and then stops.
 """
 
-import os
 import re
 import sys
 import tempfile
@@ -14,7 +13,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from rig import cpu_secs  # it also puts the tests' support on the path
 from support.lev import Lev, stage
 from support.model import Answer, ModelServer
 
@@ -60,11 +59,6 @@ class Reader:
             return Answer(calls=[("read_file", {"path": "a.txt"})], delay=self.job.latency)
         self.results += seen.raw.count(LINES[-1].encode())
         return Answer(text="Done.", delay=self.job.latency)
-
-
-def cpu_secs(pid):
-    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 def status(pid, field):

@@ -195,3 +195,12 @@ def test_stages_times_regions_is_limited():
     assert len(parse(text(999)).blueprint.stages) == 999
     with pytest.raises(BlueprintError, match="over the limit of 1,000,000"):
         parse(text(1001))
+
+
+@pytest.mark.parametrize(
+    ("line", "limit"),
+    [("[stages.s{}]", 10_000), ("[context.regions.r{}]", 20_000), ("[stages.s.context.regions.r{}]", 20_000)],
+)
+def test_too_many_stages_or_regions_are_refused(line, limit):
+    with pytest.raises(BlueprintError, match=f"over the limit of {limit:,}"):
+        parse("\n".join(["[agent]", *map(line.format, range(limit + 1))]))

@@ -8,9 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from leviath.errors import LeviathError
+from leviath.rhai.compiler.statements import compile_module
 from leviath.rhai.engine import run
 from leviath.rhai.errors import ScriptError
 from leviath.rhai.limits import Limits
+from leviath.rhai.natives import STANDARD
+from leviath.rhai.parser import parse
 from leviath.scripts.check import problem
 
 LIMITS = Limits(100_000, memory_bytes=16 << 20)
@@ -143,3 +146,18 @@ PIECES = [*"x1()[]{};,.+-=|`\"'", "2.5", "#{", "?.", "??", "..", "+=", "${", "if
 def test_any_source_gives_a_value_or_a_script_error(source):
     with contextlib.suppress(ScriptError):
         run(source, "t", Limits(1000), variables={"x": [1]})
+
+
+def test_a_closure_is_not_compiled_inside_the_function_that_has_the_variables():
+    code, _ = compile_module(parse("let a = 1; || || a", "a.rhai"), STANDARD)
+
+    def inner(code):
+        return [it for it in code.co_consts if isinstance(it, type(code))]
+
+    [main] = [it for it in inner(*inner(code)) if it.co_name == "main"]
+    assert not inner(main)
+
+
+def test_calls_that_see_too_many_variables_are_refused():
+    with pytest.raises(ScriptError, match="over 100,000 variables"):
+        run("".join(f'let v{n} = is_def_var("v");' for n in range(500)), "a.rhai", LIMITS)

@@ -181,3 +181,12 @@ def test_an_agent_under_agent_paths_is_found_by_name(it, tmp_path):
     it.home.agents.rename(elsewhere := tmp_path / "elsewhere")
     it.home.config_file.write_text(f'agent_paths = ["{elsewhere}"]')
     assert f"No tests were found in {elsewhere}" in CliRunner().invoke(main, ["test", "probe"]).output
+
+
+def test_a_sub_agent_under_agent_paths_is_found(it, tmp_path):
+    it.agent(stage(), name="helper")
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    (it.home.agents / "helper").rename(elsewhere / "helper")
+    it.home.config_file.write_text(f'agent_paths = ["{elsewhere}"]')
+    spawn = using("spawn_agent", blueprint="helper", task="Brew it.", wait=True)
+    assert "PASS" in lev_test(it, case(spawn, "Done.", {"when": "Brew", "text": "Brewed."}))

@@ -98,6 +98,7 @@ def _read(text: str, path: Path) -> Loaded:
 def _converted(text: str) -> tuple[Blueprint, TomlFile, list[Problem]]:
     file = TomlFile(text)
     report, data = Report(), file.data
+    structure.refuse_too_many(data)
     if not isinstance(data.get("agent"), dict):
         report.error((), "has no [agent] table", 'start it with [agent] and name = "..."')
         data = data | {"agent": {}}

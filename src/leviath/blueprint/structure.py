@@ -1,6 +1,7 @@
 """The mistakes that lie between keys, and so show only once the whole blueprint is read. One rule a function."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from leviath.blueprint.edges import Edge
 from leviath.blueprint.model import Blueprint
@@ -8,11 +9,13 @@ from leviath.blueprint.regions import ALWAYS_VISIBLE
 from leviath.blueprint.routes import can_finish
 from leviath.blueprint.stage import Stage
 from leviath.blueprint.values import TOOL_GROUPS
+from leviath.errors import LeviathError
 from leviath.tomlfile import KeyPath
 from leviath.tomlread import Report
 
 _LARGE_LAYOUT = 20000
 _WORKING_ROOM = 8000
+_MAX_WRITTEN = {"stages": 10_000, "regions": 20_000}
 _MAX_STAGE_REGIONS = 1_000_000  # checks and runs look at each region of each stage
 _MODIFYING = ("write_file", "edit_file", "@builtin", "@all")
 _WORKER_KEYS = ("worker_agent", "worker_stage", "worker_query")
@@ -27,6 +30,19 @@ def _stages(blueprint: Blueprint) -> Iterator[tuple[KeyPath, Stage]]:
 def _edges(blueprint: Blueprint) -> Iterator[tuple[KeyPath, Stage, Edge]]:
     for at, stage in _stages(blueprint):
         yield from (((*at, "transitions", edge.target), stage, edge) for edge in stage.edges)
+
+
+def refuse_too_many(data: dict[str, Any]) -> None:
+    """Counted in the parsed file, before anything is built from it."""
+
+    def table(owner: object, key: str) -> dict[str, Any]:
+        return found if isinstance(owner, dict) and isinstance(found := owner.get(key), dict) else {}
+
+    stages = table(data, "stages")
+    regions = sum(len(table(table(owner, "context"), "regions")) for owner in (data, *stages.values()))
+    for what, count in (("stages", len(stages)), ("regions", regions)):
+        if count > _MAX_WRITTEN[what]:
+            raise LeviathError(f"it has {count:,} {what}, over the limit of {_MAX_WRITTEN[what]:,}: split the agent")
 
 
 def stages_have_names(blueprint: Blueprint, report: Report) -> None:

@@ -11,6 +11,7 @@ from leviath.errors import LeviathError
 from leviath.paths import Home
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
     from pathlib import Path
 
     from leviath.config.model import Config
@@ -40,18 +41,23 @@ def catalog() -> Catalog:
     return remembered(home(), config(), os.environ)
 
 
-def blueprint(name_or_path: str) -> Path:
-    """An agent's file, for a command that must work even if the config is broken."""
-    from pathlib import Path
-
-    from leviath.blueprint.locate import locate
+def agent_directories() -> Sequence[Path]:
+    """For a command that must work even if the config is broken."""
     from leviath.config.load import load_config
 
     try:
         configured = load_config(home(), os.environ).agent_paths
     except LeviathError:
         configured = ()
-    return locate(name_or_path, cwd=Path.cwd(), search=home().agent_directories(configured))
+    return home().agent_directories(configured)
+
+
+def blueprint(name_or_path: str) -> Path:
+    from pathlib import Path
+
+    from leviath.blueprint.locate import locate
+
+    return locate(name_or_path, cwd=Path.cwd(), search=agent_directories())
 
 
 def call(method: str, /, **arguments: object) -> Any:
@@ -68,11 +74,13 @@ def call_anyway(method: str, /, **arguments: object) -> Any:
             return daemon.receive(None)["result"]  # it takes as long as there is work
     import asyncio
 
+    from msgspec import to_builtins
+
     from leviath.daemon.hosts import runtime_of
 
     async def here() -> Any:
         async with runtime_of(home(), os.environ) as runtime:
-            return await getattr(runtime, method)(**arguments)
+            return to_builtins(await getattr(runtime, method)(**arguments))
 
     return asyncio.run(here())
 

@@ -70,7 +70,8 @@ def _save(run_id: str, named: str, edited: Path | None) -> str:
     path.write_text(text, encoding="utf-8", newline="")
     note(f"saved {path}; it holds all that the tools returned, so read it before you share it")
     try:
-        problems = asyncio.run(Suite(load(blueprint), reach.home(), os.environ).problems(case))
+        suite = Suite(load(blueprint), reach.home(), os.environ, reach.agent_directories())
+        problems = asyncio.run(suite.problems(case))
     except LeviathError as error:
         problems = [str(error)]
     for problem in problems:

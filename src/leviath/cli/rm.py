@@ -8,6 +8,7 @@ import click
 
 from leviath.cli import reach
 from leviath.cli.output import json_option, print_json, say
+from leviath.errors import LeviathError
 
 
 @click.command("rm")
@@ -18,13 +19,10 @@ def command(run_ids: tuple[str, ...], force: bool, as_json: bool) -> None:
     """Delete runs with their sub-agents, for good. Their forks stay whole."""
     with closing(reach.history()) as history:
         found = [history.resolve(run_id) for run_id in run_ids]  # a mistyped id deletes nothing
-    deleted: list[str] = []
-    try:
-        for run_id in found:
-            if run_id not in deleted:
-                deleted += reach.call_anyway("delete", run_id=run_id, force=force)
-    finally:
-        if deleted and as_json:
-            print_json({"deleted": deleted})
-        elif deleted:
-            say("\n".join(f"deleted {each}" for each in deleted))
+    done = reach.call_anyway("delete_each", run_ids=found, force=force)
+    if done["deleted"] and as_json:
+        print_json({"deleted": done["deleted"]})
+    elif done["deleted"]:
+        say("\n".join(f"deleted {each}" for each in done["deleted"]))
+    if done["skipped"]:
+        raise LeviathError("\n".join(each["reason"] for each in done["skipped"]))

@@ -33,7 +33,8 @@ def command(path: str, only: str, dry_run: bool, report: Path | None, allow_comm
 
     loaded = load(reach.blueprint(path))
     require_compiling(loaded)
-    verdicts = asyncio.run(_shown(Suite(loaded, reach.home(), os.environ, dry_run, allow_commands), only))
+    suite = Suite(loaded, reach.home(), os.environ, reach.agent_directories(), dry_run, allow_commands)
+    verdicts = asyncio.run(_shown(suite, only))
     failed = sum(bool(verdict.problems) for verdict in verdicts)
     if not verdicts:
         say(f"No test's name holds '{only}'." if only else f"No tests were found in {loaded.directory / 'tests'}.")

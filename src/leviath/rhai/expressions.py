@@ -12,6 +12,7 @@ from leviath.rhai.syntax import Literal, Node
 
 MAX_NESTING = 128
 MAX_FUNCTIONS = 2_000  # Python's compiler takes quadratic time and memory over them
+MAX_SHARED = 100_000  # each call that looks into its scope lists every variable there
 JUMPS = ("return", "throw", "break", "continue")
 CLOSERS = (";", "}", ")", "]", ",", "end")
 _LOOSEST_FIRST = ("|| | ^", "&& &", "== !=", "in !in", "< <= > >=", "??", ".. ..=", "+ -", "* / %", "**", "<< >>")
@@ -38,7 +39,7 @@ class ExpressionParser(ABC):
     def __init__(self, tokens: list[Token], scope: Scope) -> None:
         self.unread = tokens[::-1]
         self.scope = scope
-        self.nesting = self.function_count = 0
+        self.nesting = self.function_count = self.shared_count = 0
         self.scope_sharers: set[str] = set()
 
     @abstractmethod
@@ -209,7 +210,11 @@ class ExpressionParser(ABC):
             arguments[0].variable.first_argument_of.add(name)
         if shares_scope:
             self.scope_sharers.add(name)
-        return syntax.Call(at, name, arguments, self.scope.share() if shares_scope or name == "is_def_var" else None)
+        visible = self.scope.share() if shares_scope or name == "is_def_var" else None
+        self.shared_count += len(visible or ())
+        if self.shared_count > MAX_SHARED:
+            raise Malformed(f"the calls of `f!()` and `is_def_var` see over {MAX_SHARED:,} variables in all", at)
+        return syntax.Call(at, name, arguments, visible)
 
     def qualified(self, module: str, at: int) -> Node:
         path = [module]

@@ -118,7 +118,7 @@ class Host(Protocol):
     async def delete(self, run_id: str, force: bool = False) -> list[str]:
         """Erase a run and its descendants, and return their ids. With `force`, live ones are cancelled first."""
 
-    async def delete_each(self, run_ids: list[str]) -> Deletion:
+    async def delete_each(self, run_ids: list[str], force: bool = False) -> Deletion:
         """Erase those of these runs that can be. It looks for unused files once, where each `delete` would."""
 
     async def prune(self, older_than_secs: float, dry_run: bool = False) -> list[str]:

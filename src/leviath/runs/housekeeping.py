@@ -24,15 +24,6 @@ class StillLive(LeviathError):
 
 
 async def delete(engine: Engine, run_id: str, *, force: bool) -> list[str]:
-    await engine.journal.sync()
-    if force:
-        rows = _subtree(engine, run_id)
-        engine.journal.claim(rows[0].root)
-        _parent(engine, rows[0])
-        for row in rows:
-            with suppress(LeviathError):  # one that cannot be read is deleted as it is
-                if engine.journal.stored.row(row.id).finished_at is None:
-                    await engine.order(row.id, orders.Cancel())
     run_ids, hashes = await _remove(engine, run_id, force=force)
     await asyncio.to_thread(_give_back, engine, run_ids, hashes)
     return run_ids
@@ -49,11 +40,13 @@ async def prune(engine: Engine, older_than_secs: float, *, dry_run: bool) -> lis
     return (await delete_each(engine, old, skipping=StillLive)).deleted  # one may have been resumed meanwhile
 
 
-async def delete_each(engine: Engine, wanted: list[str], skipping: type[LeviathError] = LeviathError) -> Deletion:
+async def delete_each(
+    engine: Engine, wanted: list[str], *, force: bool = False, skipping: type[LeviathError] = LeviathError
+) -> Deletion:
     deleted, skipped, hashes = dict[str, None](), [], set[bytes]()
     for run_id in filter(lambda it: it not in deleted, wanted):
         try:
-            run_ids, named = await _remove(engine, run_id)
+            run_ids, named = await _remove(engine, run_id, force=force)
         except skipping as refusal:
             skipped.append(Skipped(run_id, str(refusal)))
         else:
@@ -82,8 +75,21 @@ def _parent(engine: Engine, row: Row) -> str | None:
     return parent_id
 
 
-async def _remove(engine: Engine, run_id: str, *, force: bool = False) -> tuple[list[str], set[bytes]]:
+async def _cancel(engine: Engine, run_id: str) -> None:
+    await engine.journal.sync()
+    rows = _subtree(engine, run_id)
+    engine.journal.claim(rows[0].root)
+    _parent(engine, rows[0])
+    for row in rows:
+        with suppress(LeviathError):  # one that cannot be read is deleted as it is
+            if engine.journal.stored.row(row.id).finished_at is None:
+                await engine.order(row.id, orders.Cancel())
+
+
+async def _remove(engine: Engine, run_id: str, *, force: bool) -> tuple[list[str], set[bytes]]:
     """Take a run and its descendants out of memory and out of the journal. Returns their ids, and their hashes."""
+    if force:
+        await _cancel(engine, run_id)
     await engine.exporter.flush()
     await engine.journal.sync()
     rows = _subtree(engine, run_id)

@@ -14,6 +14,7 @@ from leviath.errors import LeviathError
 from leviath.runs.records import OutputRequest
 from leviath.tomlfile import TomlFile
 from leviath.tools.arguments import schema_errors
+from leviath.tools.schema_size import check_size
 
 if TYPE_CHECKING:
     from jsonschema_rs import Validator
@@ -129,7 +130,7 @@ def schema_problem(schema: dict[str, Any], content: str) -> str | None:
     if problem := format_problem("json", content):
         return problem
     try:
-        errors = schema_errors(compiled(schema), json.decode(content))[:_VIOLATIONS_SHOWN]
+        errors = schema_errors(schema, compiled(schema), json.decode(content))[:_VIOLATIONS_SHOWN]
     except ValueError as error:
         return f"the answer cannot be checked against the schema: {error}"
     found = [f"/{'/'.join(map(str, error.instance_path))}: {error.message[:256]}" for error in errors]
@@ -148,7 +149,8 @@ def _compile(schema: bytes) -> Validator:
         raise ValueError(f"it refers to {address}, and schemas are never fetched")
 
     try:
-        return jsonschema_rs.validator_for(json.decode(schema), retriever=refuse)
+        check_size(decoded := json.decode(schema))
+        return jsonschema_rs.validator_for(decoded, retriever=refuse)
     except (ValueError, jsonschema_rs.ReferencingError) as error:
         cause = str(error).partition("\n")[0]
         raise LeviathError(f"the output schema is not a valid JSON Schema: {cause}; correct it") from error

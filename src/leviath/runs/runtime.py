@@ -219,7 +219,8 @@ class Runtime:
     # Steering. Each returns once what it did is on disk.
 
     async def answer(self, question_id: str, answer: Answer) -> str:
-        found = [question for question in await self.questions() if question_id and question.id.startswith(question_id)]
+        stored = self._engine.journal.stored.questions(question_id) if question_id else []
+        found = [json.decode(question, type=Question) for question in stored]
         found = [question for question in found if question.id == question_id] or found
         if len(found) > 1:
             raise LeviathError(f"'{question_id}' starts {len(found)} open questions: `lev respond` lists their ids")
@@ -266,10 +267,10 @@ class Runtime:
         await self.before_deleting()
         return await asyncio.shield(housekeeping.delete(self._engine, self._resolve(run_id), force=force))
 
-    async def delete_each(self, run_ids: list[str]) -> Deletion:
+    async def delete_each(self, run_ids: list[str], force: bool = False) -> Deletion:
         await self.before_deleting()
         self._engine.notice_takeovers()
-        return await asyncio.shield(housekeeping.delete_each(self._engine, run_ids))
+        return await asyncio.shield(housekeeping.delete_each(self._engine, run_ids, force=force))
 
     async def prune(self, older_than_secs: float, dry_run: bool = False) -> list[str]:
         await self.before_deleting()

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Self
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from leviath.errors import LeviathError
 from leviath.safe_text import encodable
@@ -96,9 +96,12 @@ class Database(ABC):
         query = "select id from runs where finished_at >= ? and owner != ?"
         return [run_id for (run_id,) in self.query(query, (since, but_of))]
 
-    def questions(self) -> list[bytes]:
-        query = "select question from runs where finished_at is null and question is not null order by key"
-        return [question for (question,) in self.query(query)]
+    def questions(self, id_prefix: str = "") -> list[bytes]:
+        """The open ones. A question's JSON starts with its id."""
+        start = json.encode({"id": encodable(id_prefix)}).removesuffix(b'"}')
+        query = """select question from runs where finished_at is null and question is not null
+            and substr(question, 1, ?) = ? order by key"""
+        return [question for (question,) in self.query(query, (len(start), start))]
 
     def owed_webhooks(self, limit: int) -> list[tuple[str, float]]:
         """The ids of runs whose `callback_url` has not been told of their end, and when that was."""

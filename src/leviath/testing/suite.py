@@ -34,6 +34,7 @@ class Suite(Struct, frozen=True):
     loaded: Loaded
     home: Home
     environ: Mapping[str, str]
+    agents: Sequence[Path]  # where sub-agents are looked for
     dry_run: bool = False
     allows_commands: bool = False
 
@@ -60,7 +61,7 @@ class Suite(Struct, frozen=True):
         if self.dry_run:
             return []
         if case.reply:
-            return await whole_run.problems(case, path, [self.home.agents], self.allows_commands)
+            return await whole_run.problems(case, path, self.agents, self.allows_commands)
         reply = await first_reply(case, path, self.home, self.environ, self.allows_commands)
         return list(expectations.of_reply(case, reply))
 

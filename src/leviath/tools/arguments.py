@@ -6,6 +6,7 @@ from msgspec import Struct, json
 
 from leviath.context.messages import ToolSpec
 from leviath.safe_text import first_bytes
+from leviath.tools.schema_size import check_size, check_work
 
 _VIOLATIONS_SHOWN = 3
 _VIOLATION_BYTES = 256
@@ -38,19 +39,21 @@ def _fetch_nothing(uri: str) -> NoReturn:
 
 
 def validator(schema: dict[str, Any]) -> Any:
-    """None if the schema does not compile, or refers to another document."""
+    """None if the schema does not compile, is too large, or refers to another document."""
     import jsonschema_rs
 
     try:
+        check_size(schema)
         return jsonschema_rs.validator_for(schema, mask="the value", retriever=_fetch_nothing)
     except (ValueError, jsonschema_rs.ReferencingError):
         return None
 
 
-def schema_errors(compiled: Any, value: object) -> list[Any]:
+def schema_errors(schema: dict[str, Any], compiled: Any, value: object) -> list[Any]:
     """Only the first for a large value, which may have more than memory holds."""
     import jsonschema_rs
 
+    check_work(schema, value)
     try:
         compiled.validate(value)
     except jsonschema_rs.ValidationError as first:
@@ -60,7 +63,7 @@ def schema_errors(compiled: Any, value: object) -> list[Any]:
 
 def violations(schema: dict[str, Any], arguments: dict[str, Any]) -> str:
     """The first few ways in which the arguments break the schema, each with its JSON pointer."""
-    errors = schema_errors(compiled, arguments) if (compiled := validator(schema)) else []
+    errors = schema_errors(schema, compiled, arguments) if (compiled := validator(schema)) else []
     shown = []
     for error in errors[:_VIOLATIONS_SHOWN]:
         message = first_bytes(error.message, _VIOLATION_BYTES)

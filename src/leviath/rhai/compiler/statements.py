@@ -50,6 +50,12 @@ def NAME(PARAMETERS):
         fuel = refuel(fuel, depth + 1)
     BODY
 """
+# Python's compiler copies a function's names for each function inside it, so closures are made outside their own.
+_MAKER = """
+def NAME(outer, PARAMETERS):
+    DEFINITION
+    return closure
+"""
 
 
 def compile_module(module: syntax.Module, library: Library) -> tuple[CodeType, dict[str, Any]]:
@@ -66,6 +72,7 @@ class _Compiler(ExpressionCompiler):
     handling: str | None = None  # the error that a bare `throw` throws again
 
     def script(self) -> ast.Module:
+        self.makers: list[ast.stmt] = []
         with self.suite() as functions:
             for function in self.module.functions:
                 key = function.name, len(function.parameters), function.this_type
@@ -73,7 +80,7 @@ class _Compiler(ExpressionCompiler):
                 self.define(self.functions[key], function, shared)
                 self.emit("machine.define(KEY, F)", KEY=[*map(self.constant, key)], F=self.functions[key])
             self.define("main", self.module.main, [])
-        self.emit(_SCRIPT, FUNCTIONS=functions)
+        self.emit(_SCRIPT, FUNCTIONS=self.makers + functions)
         return ast.Module(self.statements, [])
 
     def define(self, name: str, node: syntax.Function, captured: list[str]) -> None:
@@ -94,10 +101,14 @@ class _Compiler(ExpressionCompiler):
         definition.args.defaults = [self.expression("X", X=each) for each in captured]
 
     def value_Function(self, node: syntax.Function) -> ast.expr:
-        name = self.fresh("closure")
-        self.define(name, node, [*map(self.local, node.captures)])
+        maker, captured = self.fresh("maker"), [*map(self.local, node.captures)]
+        with self.suite() as definition:
+            self.define("closure", node, captured)
+        self.emit(_MAKER, NAME=maker, PARAMETERS=[self.located(ast.arg(it)) for it in captured], DEFINITION=definition)
+        self.makers.append(self.statements.pop())
+        made = self.expression("F(outer, ARGS)", F=maker, ARGS=[self.expression("X", X=it) for it in captured])
         label, arity = self.constant(f"anon${node.at}"), self.constant(len(node.parameters))
-        return self.expression("FnPtr(LABEL, {ARITY: F})", LABEL=label, ARITY=arity, F=name)
+        return self.expression("FnPtr(LABEL, {ARITY: F})", LABEL=label, ARITY=arity, F=made)
 
     def compound(self, node: Node) -> ast.expr:
         if isinstance(node, syntax.Block) and len(node.statements) == 1:
