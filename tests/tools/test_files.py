@@ -1,4 +1,5 @@
 import asyncio
+import fcntl
 import os
 
 import pytest
@@ -146,3 +147,12 @@ async def test_an_append_keeps_what_another_process_adds_and_spares_other_links(
     os.link(it.work / "log", it.work / "twin")
     await it.text("write_file", path="log", content="c", append=True)
     assert ((it.work / "log").read_text(), (it.work / "twin").read_text()) == ("abc", "ab")
+
+
+async def test_a_file_that_another_program_keeps_locked_is_still_written(it):
+    with put(it.work / "a", "old").open() as first, put(it.work / "b", "old").open() as second:
+        fcntl.flock(first, fcntl.LOCK_EX)
+        fcntl.flock(second, fcntl.LOCK_EX)
+        edit = it.run("edit_file", path="a", old_str="old", new_str="new")
+        await asyncio.gather(edit, it.run("write_file", path="b", content="er", append=True))
+    assert ((it.work / "a").read_text(), (it.work / "b").read_text()) == ("new", "older")

@@ -2,9 +2,11 @@
 
 import asyncio
 import errno
+import fcntl
 import os
 import shutil
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from difflib import get_close_matches
@@ -20,6 +22,7 @@ from leviath.tools.reading import head
 from leviath.tools.scene import Scene
 
 MAX_EDIT_BYTES = 64 * 1024 * 1024
+LOCK_PATIENCE_SECS = 2
 _LINES_SEARCHED = 5000
 _LINES_SHOWN = 20
 _LINE_WIDTH = 200
@@ -92,15 +95,24 @@ def _appended(path: str, data: bytes) -> bool:
 @contextmanager
 def _locked(path: str, *, shared: bool) -> Iterator[int]:
     """Take turns with other processes at the file that has the name now. The descriptor appends."""
-    import fcntl
-
     while True:
         _check_writable(path)
         with open(os.open(path, os.O_RDWR | os.O_APPEND | os.O_NOFOLLOW), "ab", buffering=0) as file:
-            fcntl.flock(file, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+            _wait_for_lock(file.fileno(), fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
             if os.path.samestat(os.fstat(file.fileno()), os.stat(path)):
                 yield file.fileno()
                 return
+
+
+def _wait_for_lock(descriptor: int, kind: int) -> None:
+    """Not for long: another program may hold it for as long as it runs, and a file system may have no locks."""
+    deadline = time.monotonic() + LOCK_PATIENCE_SECS
+    with suppress(OSError):
+        while time.monotonic() < deadline:
+            with suppress(BlockingIOError):
+                fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+                return
+            time.sleep(0.002)
 
 
 def _check_writable(path: str) -> None:
