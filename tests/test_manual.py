@@ -95,3 +95,7 @@ def test_commands_in_the_text_have_those_flags(page):
         command, words = command_of(span.split())
         known = {flag for option in options_of(command) for flag in (*option.opts, *option.secondary_opts)}
         assert set(re.findall(r"--[a-z][a-z-]*", " ".join(words))) <= known, span
+
+
+def test_no_merge_conflict_is_left(page):
+    assert not re.search("^(<{7}|>{7}) ", page.read_text(), re.MULTILINE)

@@ -58,8 +58,8 @@ class SpawnRequest(Struct, frozen=True, omit_defaults=True):
     attachments: tuple[Attachment, ...] = ()
     blueprint_text: str | None = None  # in place of `agent`
     unattended: bool = False  # nobody will answer, though the runtime is attended
-    queue: str | None = None  # on a cluster: which workers may take it
     watched: bool = False  # a watch follows at once, and wants the first reply from its start
+    queue: str | None = None  # on a cluster: which workers may take it
 
 
 class Started(Struct, frozen=True):
