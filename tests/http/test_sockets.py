@@ -92,3 +92,12 @@ async def test_a_broken_config_is_announced_and_so_is_its_repair(api, runs):
         assert (await api.get("/api/config"))["config_error"]
         runs.configure()
         assert (await frames(socket, "config_health"))[-1]["healthy"] is True
+
+
+async def test_a_client_may_send_four_kibibytes_and_no_more(api):
+    async with api.socket(autoping=False) as socket:
+        await socket.send_bytes(b"x" * 4096)
+        await socket.ping()
+        assert (await socket.receive(20)).type.name == "PONG"
+        await socket.send_bytes(b"x" * 4097)
+        assert (await socket.receive(20)).data == 1009

@@ -72,6 +72,13 @@ def test_a_key_that_is_set_in_vain_is_named_with_the_reason(lev, here, words):
     assert "grok_enabled" not in said and here("list").stderr == ""
 
 
+def test_a_run_warns_only_of_an_idle_key_that_reads_as_a_protection(lev):
+    lev.configure(top="shell_hint = true", tables="[sandbox]\nnetwork = false")
+    lev.model.script.append("Done.")
+    said = lev("run", lev.blueprint, "--task", "Do it.").stderr
+    assert "sandbox.network in the config has no effect" in said and "shell_hint" not in said
+
+
 @pytest.mark.parametrize("is_idle", [True, False])
 def test_so_is_one_that_needs_another(lev, here, is_idle):
     security, sandbox = ("", "") if is_idle else ("shell_env = 'custom'", "kind = 'namespace'")

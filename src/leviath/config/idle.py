@@ -16,6 +16,12 @@ _REASONS = {
     "sandbox.keep_warm": "a container always lasts as long as its run, and no longer",
 }
 _NO_SANDBOX = "[sandbox] has no kind"
+_GUARDS = ("security.shell_env_withhold", "sandbox.image", "sandbox.mounts", "sandbox.network")
+
+
+def idle_guards(idle: dict[str, str]) -> list[str]:
+    """A warning for each idle key that reads as a protection. Every run repeats these."""
+    return [f"{key} in the config has no effect: {idle[key]}" for key in _GUARDS if key in idle]
 
 
 def idle_keys(written: dict[str, Any]) -> dict[str, str]:

@@ -33,7 +33,10 @@ async def one_run(call: Call, run_id: str) -> web.WebSocketResponse:
 
 
 async def _serve(call: Call, run_id: str | None) -> web.WebSocketResponse:
-    socket = web.WebSocketResponse(heartbeat=HEARTBEAT_SECS, max_msg_size=4096, compress=False, protocols=["leviath"])
+    too_long = 4096 + 1  # aiohttp refuses a message of just this size too
+    socket = web.WebSocketResponse(
+        heartbeat=HEARTBEAT_SECS, max_msg_size=too_long, compress=False, protocols=["leviath"]
+    )
     with Call(call.site, call.request) as brief:  # an open socket holds no connection to the store
         position = brief.history.stored.newest_position()
     # Listening starts before the handshake ends, so whatever the client does next is told to it.

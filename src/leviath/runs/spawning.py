@@ -17,6 +17,7 @@ from leviath.blueprint.load import Loaded
 from leviath.blueprint.locate import BUNDLED, locate
 from leviath.blueprint.model import Blueprint
 from leviath.blueprint.seeds import CommandSeed
+from leviath.config.idle import idle_guards
 from leviath.context.changes import Change
 from leviath.context.handoff import mapped
 from leviath.errors import LeviathError, did_you_mean
@@ -92,7 +93,7 @@ async def spawn_root(
         ready = structs.replace(ready, launch=structs.replace(ready.launch, callback_key=key))
     cuts = _start(engine, run_id, ready).state.window.losses
     broken_config = [f"{engine.config_file.error}\nThe last good config is in use."] if engine.config_file.error else []
-    warnings = (*broken_config, *config.warnings, *ready.warnings, *cuts)
+    warnings = (*broken_config, *config.warnings, *idle_guards(config.idle_keys), *ready.warnings, *cuts)
     return Started(run_id, plan.sources.path, workdir, launch.yolo, warnings)
 
 
