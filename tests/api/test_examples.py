@@ -35,8 +35,8 @@ def test_the_example_passes_its_own_test(monkeypatch):
 
 
 def test_type_checkers_see_the_output_type():
-    command = [sys.executable, "-m", "mypy", "--strict", "--follow-imports=silent", "--cache-dir", ROOT / ".mypy_cache"]
-    done = subprocess.run([*command, "-c", TYPED], capture_output=True, text=True)
+    # With the project's own settings, so that their cache serves.
+    done = subprocess.run([sys.executable, "-m", "mypy", "-c", TYPED], capture_output=True, text=True, cwd=ROOT)
     assert done.returncode == 0, done.stdout
 
 
