@@ -34,9 +34,10 @@ def test_the_example_passes_its_own_test(monkeypatch):
     assert sys.modules.pop("triage")
 
 
-def test_type_checkers_see_the_output_type():
+def test_type_checkers_see_the_output_type(tmp_path):
+    (program := tmp_path / "typed.py").write_text(TYPED)
     # With the project's own settings, so that their cache serves.
-    done = subprocess.run([sys.executable, "-m", "mypy", "-c", TYPED], capture_output=True, text=True, cwd=ROOT)
+    done = subprocess.run([sys.executable, "-m", "mypy", program], capture_output=True, text=True, cwd=ROOT)
     assert done.returncode == 0, done.stdout
 
 
