@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import ctypes
-import gc
 import logging
 import os
 import resource
@@ -16,6 +15,7 @@ from collections.abc import Sequence
 
 import uvloop
 
+from leviath.collector import calm_the_collector
 from leviath.config.cluster import cluster_of
 from leviath.config.model import PROVIDER_VARIABLES, Cluster
 from leviath.daemon import lock, logs, webhooks
@@ -26,7 +26,6 @@ from leviath.errors import LeviathError
 from leviath.paths import Home
 
 OPEN_FILES = (65536, 10240)  # each live run holds a connection; macOS may refuse more than the second
-GC_THRESHOLDS = (20_000, 20, 50)  # the defaults would walk every live run's history several times a second
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 CHECK_SECS = 1
 M_ARENA_MAX = -8
@@ -68,7 +67,7 @@ async def _work(home: Home, cluster: Cluster, queues: Sequence[str], max_runs: i
         for request in STOP_SIGNALS:
             signal.signal(request, stop)
         worker.engine.providers.relist(worker.engine.config)
-        _calm_the_collector()
+        calm_the_collector()
         worker.ended.add_done_callback(lambda _: stopping.set())
         log.info("worker started as process %d, on the queue %s", os.getpid(), ", ".join(queues))
         await stopping.wait()
@@ -85,7 +84,7 @@ async def _serve(home: Home, listener: socket.socket, locked_file: int) -> None:
         greeting = Greeting(pid=os.getpid(), build=build(), root=os.fspath(home.directory), unset_keys=unset_keys)
         log_file.maxBytes = config.observability.log_file_max_bytes
         runtime.relist_models()
-        _calm_the_collector()
+        calm_the_collector()
         await runtime.recover()
 
         def is_outdated() -> bool:
@@ -113,11 +112,6 @@ def _stop_request() -> asyncio.Event:
     for request in STOP_SIGNALS:
         asyncio.get_running_loop().add_signal_handler(request, stopping.set)
     return stopping
-
-
-def _calm_the_collector() -> None:
-    gc.freeze()
-    gc.set_threshold(*GC_THRESHOLDS)
 
 
 def _raise_open_file_limit() -> None:

@@ -15,6 +15,7 @@ import uvloop
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from leviath.collector import calm_the_collector
 from leviath.config.load import ConfigFile
 from leviath.daemon.remote import Incompatible, Remote
 from leviath.errors import LeviathError, Unavailable
@@ -63,6 +64,7 @@ def run(home: Home, environ: Mapping[str, str], options: Options, on_ready: Call
             on_ready(address)
             await stopping.wait()
 
+    calm_the_collector()
     uvloop.run(serve())
 
 

@@ -31,6 +31,7 @@ _NEWS = frozenset({
     e.Spawned, e.Recovered, e.Paused, e.Resumed, e.Titled, e.Finished, e.StageEntered, e.StageEnded,
     e.Asked, e.Answered, e.Messaged, e.ChildSpawned, e.ChildEnded, e.ChildRevived, e.Awaiting, e.ChildDeleted,
 })  # fmt: skip
+MANY_STAGES = 100  # each export writes a row for every stage, so with more, a change of stage is mere progress
 
 
 class RunFailed(LeviathError):
@@ -84,7 +85,8 @@ class Run:
         self._headline = None
         if type(event) in _NEWS:
             self.engine.journal.renew_headline(self.pen)
-            self.engine.exporter.settle(self)
+            if len(self.state.plan.stages) <= MANY_STAGES or type(event) not in (e.StageEntered, e.StageEnded):
+                self.engine.exporter.settle(self)
 
     def headline(self) -> Headline:
         state = self.state
