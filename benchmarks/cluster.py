@@ -6,6 +6,7 @@ It needs Temporal's and PostgreSQL's programs on PATH. PostgreSQL syncs its comm
 read a 2 KB file once a turn, told to by a loopback model that takes a second.
 """
 
+import asyncio
 import itertools
 import os
 import sys
@@ -21,12 +22,15 @@ from support.lev import stage, until
 from support.model import Answer
 from support.runs import table
 
+from leviath.store.journal import Headline, Pen
 from leviath.store.postgres import Postgres
+from leviath.store.postgres_journal import Birth, PostgresJournal
 
 RUNS_A_WORKER = 100
 MODEL_SECS = 1
 WINDOW_SECS = 20
 SHORT_RUNS = 300
+GROUP = 50
 AGENT = "[repetition_detection]\nenabled = false\n" + stage(tools=["read_file"], extra="max_iterations = 0")
 WRITTEN = """select pg_wal_lsn_diff(pg_current_wal_lsn(), '0/0')::float,
     pg_snapshot_xmax(pg_current_snapshot())::text::bigint, pg_database_size(current_database())"""
@@ -83,6 +87,27 @@ class Cluster:
         self.finish()
         return {"runs/s": SHORT_RUNS / (time.monotonic() - began), **each(before, self.used(), SHORT_RUNS)}
 
+    async def ceiling(self):
+        """The most turns a second that PostgreSQL takes: copies of a real turn, in groups as busy workers send."""
+        record = self.stored.value("select record from runs limit 1")
+        turn = self.stored.value("select lines from events where position('ToolFinished' in lines) > 0 limit 1")
+        headline, turns, began = Headline(None, 1, None, record), itertools.count(), time.monotonic()
+
+        async def write(name):
+            journal = PostgresJournal(self.stored.url, lambda pens: None, lambda pen: None)
+            pens = [Pen(f"{name}-{number}", f"{name}-{number}", 0, lambda: headline) for number in range(2000)]
+            for pen in pens:
+                journal.add(Birth(pen.run_id, pen.root))
+                journal.renew_headline(pen)
+            for pen in itertools.takewhile(lambda _: time.monotonic() < began + WINDOW_SECS, itertools.cycle(pens)):
+                journal.append(pen, turn)
+                if next(turns) % GROUP == 0:
+                    await journal.sync()
+            await journal.close()
+
+        await asyncio.gather(*map(write, "abcd"))
+        return next(turns) / (time.monotonic() - began)
+
 
 def each(before, after, count):
     return {name: (after[name] - before[name]) / count for name in before}
@@ -103,10 +128,12 @@ def measure(workers):
         (lev.work / "a.txt").write_text("\n".join(LINES))
         with closing(Postgres(settings["postgres"])) as stored:
             cluster = Cluster(lev, servers, stored, workers)
-            return cluster.steady(), cluster.short_runs()
+            return cluster.steady(), cluster.short_runs(), asyncio.run(cluster.ceiling())
 
 
 if __name__ == "__main__":
     figures = {int(workers): measure(int(workers)) for workers in sys.argv[1:] or (1, 2, 4)}
-    show("Workers; for each turn", {workers: turn for workers, (turn, _) in figures.items()})
-    show("Workers; for each run of one turn", {workers: run for workers, (_, run) in figures.items()})
+    show("Workers; for each turn", {workers: turn for workers, (turn, _, _) in figures.items()})
+    show("Workers; for each run of one turn", {workers: run for workers, (_, run, _) in figures.items()})
+    ceilings = ", ".join(f"{ceiling:,.0f}" for _, _, ceiling in figures.values())
+    print(f"\nPostgreSQL alone, in groups of {GROUP} turns: {ceilings} turns a second")

@@ -1,6 +1,6 @@
 """What the daemon itself costs for each turn, with streaming, the journal and exports on. Linux only.
 
-    python benchmarks/load.py [short|long|many]...
+    python benchmarks/load.py [--telemetry] [short|long|many]...
 
 Every run reads a 2 KB file again and again, told to by a loopback model, and then stops.
 """
@@ -8,8 +8,10 @@ Every run reads a 2 KB file again and again, told to by a loopback model, and th
 import re
 import sys
 import tempfile
+import threading
 import time
 from contextlib import closing
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import NamedTuple
 
@@ -80,11 +82,25 @@ def measure(model, workdir, pid, run, job):
     return Cost(1000 * cpu / job.turns, secs, status(pid, "VmHWM") / 1024)
 
 
-def measure_daemon(root, job):
+class Discard(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.send_response_only(200)
+        self.end_headers()
+
+
+def collector():
+    """The config that sends telemetry to a collector on loopback."""
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Discard)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    return f'[observability]\nenabled = true\nendpoint = "http://127.0.0.1:{server.server_port}"'
+
+
+def measure_daemon(root, job, tables=""):
     with closing(Lev(root)) as lev:
         lev.model.close()
         lev.model = ModelServer(strict=False)
-        lev.configure(limits="max_concurrent_inferences = 1024")
+        lev.configure(limits="max_concurrent_inferences = 1024", tables=tables)
         lev.agent(AGENT)
         lev("daemon", "start")
 
@@ -96,9 +112,10 @@ def measure_daemon(root, job):
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or JOBS:
+    tables = collector() if "--telemetry" in sys.argv else ""
+    for name in [word for word in sys.argv[1:] if word != "--telemetry"] or JOBS:
         with tempfile.TemporaryDirectory() as root:
-            cost = measure_daemon(root, JOBS[name])
+            cost = measure_daemon(root, JOBS[name], tables)
             disk = sum(file.stat().st_size for file in Path(root, "home").rglob("*") if file.is_file())
         each = f"{cost.cpu_ms:.2f} CPU ms and {disk / 1024 / JOBS[name].turns:.1f} KB a turn"
         print(f"{name}: {each}, {cost.secs:.1f} s, {cost.peak_mb:.0f} MB at most", flush=True)
