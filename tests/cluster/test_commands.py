@@ -81,6 +81,7 @@ def test_a_trial_runs_agents_mends_itself_and_keeps_its_runs(trial):
 
     lev("cluster", "up", "--workers", 1)
     assert len(lev.json("cluster", "status")["workers"]) == 1
+    lev("daemon", "stop")  # as on another machine, where none has been started
     lev("respond", run, "That one.")
     assert lev("watch", run).stdout.strip() == "Done."
 

@@ -9,7 +9,7 @@ import click
 
 from leviath.cli import reach
 from leviath.cli.output import json_option, print_json, print_table, say, warn
-from leviath.daemon.client import Connection, try_connect
+from leviath.daemon.client import try_connect
 from leviath.wording import duration, one_line, status_in_words
 
 Json = dict[str, Any]
@@ -26,7 +26,7 @@ def command(everything: bool, as_json: bool) -> None:
     """List runs."""
     records: list[Json] = []
     health = None
-    if daemon := (try_connect if everything else Connection)(reach.home().socket):
+    if daemon := try_connect(reach.home().socket) if everything else reach.running_daemon():
         with daemon:
             records, health = daemon.call("runs"), daemon.call("health")
     stored = _others_on_disk({record["run_id"] for record in records}) if everything else []

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Any
 
-from leviath.daemon.client import Connection, try_connect
+from leviath.daemon.client import Connection, DaemonAway, try_connect
 from leviath.daemon.wire import build
 from leviath.errors import LeviathError
 from leviath.paths import Home
@@ -60,9 +60,21 @@ def blueprint(name_or_path: str) -> Path:
     return locate(name_or_path, cwd=Path.cwd(), search=agent_directories())
 
 
+def running_daemon() -> Connection:
+    """Fails at once if there is none. But a cluster's runs go on without it, so there it is started."""
+    try:
+        return Connection(home().socket)
+    except DaemonAway:
+        from leviath.config.cluster import cluster_of
+
+        if cluster_of(home()) is None:
+            raise
+    return daemon_on_demand()
+
+
 def call(method: str, /, **arguments: object) -> Any:
-    """Ask the daemon one thing. Fails at once if it is not running."""
-    with Connection(home().socket) as daemon:
+    """Ask the daemon one thing."""
+    with running_daemon() as daemon:
         return daemon.call(method, **arguments)
 
 
