@@ -19,9 +19,9 @@ from leviath.config.model import Cluster
 from leviath.errors import LeviathError
 from leviath.paths import Home
 from leviath.runs import events as e
-from leviath.runs import fold
 from leviath.runs.engine import PARKED_SECS, Engine
 from leviath.runs.exports import Exports
+from leviath.runs.history import caught_up
 from leviath.runs.live import Run
 from leviath.runs.orders import Order
 from leviath.runs.plan import Kits
@@ -146,15 +146,7 @@ class ClusterEngine(Engine):
         return self._admit(state, tree, epoch)
 
     def _catch_up(self, run_id: str) -> tuple[State, int]:
-        """The run as the store has it, with the position of its last row. Only what is new here is folded."""
-        state, position = self._take_folded(run_id)
-        rows = [*self.journal.stored.rows(run_id, position)]
-        events = e.decode(lines for _, lines in rows)
-        if state is None:
-            state = fold.fold(events, self.plans)
-        for event in events:
-            fold.apply(state, event)
-        return state, rows[-1][0] if rows else position
+        return caught_up(self.journal.stored, self.plans, run_id, *self._take_folded(run_id))
 
     def remember(self, state: State, position: int) -> None:
         """Keep a state for a moment, as a parent with many children is soon wanted again."""

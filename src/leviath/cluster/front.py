@@ -83,10 +83,11 @@ class Front(Runtime):
         """Its pools and breakers are empty, as each worker has its own."""
         stored = self._front.journal.stored
         waiting = stored.query("select distinct queue from runs where finished_at is null order by 1")
-        return await super().health() | {"unserved_queues": [it for (it,) in waiting if not self._is_served(it)]}
+        served = self._served_queues()
+        return await super().health() | {"unserved_queues": [it for (it,) in waiting if it not in served]}
 
-    def _is_served(self, queue: str) -> bool:
-        return any(queue in worker.queue.split(",") for worker in self._front.journal.stored.workers())
+    def _served_queues(self) -> set[str]:
+        return {queue for worker in self._front.journal.stored.workers() for queue in worker.queue.split(",")}
 
     async def spawn(self, request: SpawnRequest, check: Callable[[str], str | None] | None = None) -> Started:
         engine = self._engine
@@ -146,7 +147,7 @@ class Front(Runtime):
         return self._with_warnings(started)
 
     async def _taken(self, record: RunRecord, queue: str, cause: str) -> Started:
-        post, is_served = self._front.post, self._is_served(queue)
+        post, is_served = self._front.post, queue in self._served_queues()
         async with aclosing(post.unread(cause)) as looks:
             async for secs, [run] in looks:
                 if not run.is_held and (secs > TAKEN_SECS or not is_served) and self._stop_awaiting(cause):

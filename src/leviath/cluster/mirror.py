@@ -13,10 +13,9 @@ from msgspec import Struct
 
 from leviath.errors import LeviathError
 from leviath.paths import Home
-from leviath.runs import events as e
-from leviath.runs import fold
 from leviath.runs.directory import Export, Mark, files_of, only_record, with_logs, write_all
-from leviath.runs.exports import HEARTBEAT_SECS, NEWS_SECS, PROGRESS_SECS_A_RUN, RETRY_SECS, Exports
+from leviath.runs.exports import HEARTBEAT_SECS, NEWS_SECS, RETRY_SECS, Exports, progress_secs
+from leviath.runs.history import caught_up
 from leviath.runs.plan import Plans
 from leviath.runs.state import State
 from leviath.store.postgres import Unreachable
@@ -69,7 +68,7 @@ class Mirror(Exports):
     async def _keep_up(self) -> None:
         swept_at = 0.0
         while True:
-            pace = min(HEARTBEAT_SECS, 0.25 + PROGRESS_SECS_A_RUN * len(self._followed))
+            pace = progress_secs(len(self._followed))
             if is_due := time.monotonic() - swept_at >= pace:
                 swept_at = time.monotonic()
             self.news.clear()
@@ -91,8 +90,8 @@ class Mirror(Exports):
             for run_id, version, exists, length, record in self._stored.query(
                 f"{query} order by key desc", (self.origin,)
             ):
-                if length or run_id not in skipped:
-                    done += [(run_id, version)] if self._export(run_id, exists, length, record) else []
+                if (length or run_id not in skipped) and self._export(run_id, exists, length, record):
+                    done.append((run_id, version))
         if with_progress:
             self._followed = {run_id: it for run_id, it in self._followed.items() if it.at > now - KEPT_SECS}
         return done
@@ -113,10 +112,7 @@ class Mirror(Exports):
         return is_written
 
     def _files(self, run_id: str, exists: bool, record: bytes) -> tuple[State, Export]:
-        if followed := self._followed.pop(run_id, None):
-            state, mark = followed.state, followed.mark
-            for event in e.decode(lines for _, lines in self._stored.rows(run_id, mark.position)):
-                fold.apply(state, event)
-        else:
-            state, mark = fold.fold(e.decode(self._stored.lines(run_id)), self._plans), Mark(exists)
+        followed = self._followed.pop(run_id, None)
+        earlier, mark = (followed.state, followed.mark) if followed else (None, Mark(exists))
+        state, _ = caught_up(self._stored, self._plans, run_id, earlier, mark.position)
         return state, with_logs(state, files_of(state, record, mark, self._folder, self._stored), self._stored)

@@ -27,7 +27,6 @@ from leviath.errors import LeviathError
 from leviath.paths import Home
 from leviath.runs import webhook
 from leviath.runs.engine import GRACE_SECS
-from leviath.runs.live import Run
 from leviath.runs.telemetry.switch import Switch
 from leviath.store.journal import JournalError
 
@@ -89,7 +88,9 @@ class Worker:
         while not self.ended.done():
             await asyncio.wait([self.ended], timeout=0.02)
             for run in engine.live.values():
-                if time.monotonic() - began > (TOOL_GRACE_SECS if _is_working(run) else self.call_grace_secs):
+                if time.monotonic() - began > (
+                    TOOL_GRACE_SECS if run.state.is_changing_world else self.call_grace_secs
+                ):
                     run.stop()
         for task in self._tasks:
             task.cancel()
@@ -99,8 +100,10 @@ class Worker:
 
     def exit_if_stuck(self) -> None:
         """For a thread of its own, beside `stop`: without both servers that never ends. Exiting is as safe as dying."""
-        began = time.monotonic()
-        while time.monotonic() - began < TOOL_GRACE_SECS and any(map(_is_working, [*self.engine.live.values()])):
+        runs, began = self.engine.live, time.monotonic()
+        while time.monotonic() - began < TOOL_GRACE_SECS and any(
+            run.state.is_changing_world for run in [*runs.values()]
+        ):
             time.sleep(TICK_SECS)
         time.sleep(HANDOVER_SECS)
         log.error("Temporal or PostgreSQL does not answer, so the runs will move as those of a dead worker do")
@@ -181,7 +184,3 @@ class Worker:
             log.warning("run %s is given back, for Temporal to try again: %s", run_id, error)
             raise ApplicationError("see the worker's log", category=ApplicationErrorCategory.BENIGN)
         return done.result()
-
-
-def _is_working(run: Run) -> bool:
-    return bool(run.state.batch and run.state.batch.is_changing_world)

@@ -12,6 +12,7 @@ from leviath.runs.attachments import Offer
 from leviath.runs.live import Run
 from leviath.runs.records import Output, OutputRequest
 from leviath.runs.shelf import Shelf, handed_up
+from leviath.runs.state import State
 from leviath.tools import run_level as tools
 from leviath.tools.parts import named
 
@@ -97,22 +98,21 @@ def _stranger(run: Run, agent_id: str) -> str | None:
 def _outcome(run: Run, index: int, tool: str, agent_id: str) -> str | None:
     """A finished run's report goes with its artifacts, so this ends the call itself. Only a check does not wait."""
     if not run.tree.members[agent_id].is_finished:
-        return _report(run, agent_id) if tool == names.CHECK_AGENT else None
-    parts = handed_up(run, agent_id, run.engine.peek(agent_id).artifacts)
-    run.finish_call(index, tool, _report(run, agent_id), parts)
+        return _report(run.engine.peek(agent_id)) if tool == names.CHECK_AGENT else None
+    state = run.engine.peek(agent_id)
+    run.finish_call(index, tool, _report(state), handed_up(run, agent_id, state.artifacts))
     return None
 
 
-def _report(run: Run, agent_id: str) -> str:
-    state = run.engine.peek(agent_id)
-    status = f"Agent {agent_id}: {_STATUS_WORDS.get(state.status, state.status)}"
+def _report(state: State) -> str:
+    status = f"Agent {state.id}: {_STATUS_WORDS.get(state.status, state.status)}"
     if not state.finish:
         return status
     if state.finish.error:
         status += f" ({state.finish.error})"
     if state.output:
         label = f"Its answer ({state.output.format}):" if state.output.format else "Its answer:"
-        return f"{status}\n{label}\n{state.output.content}{artifact_lines(agent_id, state.output)}"
+        return f"{status}\n{label}\n{state.output.content}{artifact_lines(state.id, state.output)}"
     last_words = f" Its last reply:\n{state.last_reply}" if state.last_reply else ""
     return f"{status}\nIt submitted no answer.{last_words}"
 

@@ -325,7 +325,7 @@ class Engine:
         """Unfinished runs stay so in the journal, for the next owner."""
         self.closing = True
         runs = list(self.live.values())
-        working = [run.driver for run in runs if run.driver and run.state.batch and run.state.batch.is_changing_world]
+        working = [run.driver for run in runs if run.driver and run.state.is_changing_world]
         if working:
             await asyncio.wait(working, timeout=GRACE_SECS)
         self.steering.close()

@@ -34,6 +34,11 @@ RETRY_SECS = 2
 RUNS_A_ROUND = 32  # bounds the memory that files waiting to be written take
 
 
+def progress_secs(runs: int) -> float:
+    """How often mere progress is exported, with that many runs to follow."""
+    return min(HEARTBEAT_SECS, 0.25 + PROGRESS_SECS_A_RUN * runs)
+
+
 class Exports:
     """What the engine asks of whatever keeps run directories. This one keeps none, as on a cluster's worker."""
 
@@ -120,7 +125,7 @@ class Exporter(Exports):
     async def _keep_up(self) -> None:
         swept_at = time.monotonic()
         while True:
-            pace = min(HEARTBEAT_SECS, 0.25 + PROGRESS_SECS_A_RUN * len(self._marks))
+            pace = progress_secs(len(self._marks))
             with suppress(TimeoutError):
                 async with asyncio.timeout(pace if self._marks else None):
                     await self._news.wait()

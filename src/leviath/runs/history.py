@@ -37,6 +37,23 @@ def read_result(stored: Database, plans: Plans, run_id: str) -> Result:
     return Result(read_record(row.record), output, last_reply)
 
 
+def caught_up(stored: Database, plans: Plans, run_id: str, state: State | None, position: int) -> tuple[State, int]:
+    """The run as the store has it, and the position of its last row. `state` is as of `position`, and is changed."""
+
+    def new_rows() -> Iterator[bytes]:
+        nonlocal position
+        for place, lines in stored.rows(run_id, position):
+            position = place
+            yield lines
+
+    events = e.decode(new_rows())
+    if state is None:
+        return fold.fold(events, plans), position
+    for event in events:
+        fold.apply(state, event)
+    return state, position
+
+
 class History:
     """A run id may be given by a unique prefix."""
 

@@ -51,11 +51,6 @@ class Batch(Struct):
     awaited: set[str] = set()
     fan_out: FanOut | None = None
 
-    @property
-    def is_changing_world(self) -> bool:
-        """Whether a call has started and has no result yet."""
-        return bool(self.started - self.finished.keys())
-
 
 class Checkpoints(Struct):
     """How far a visit has got through its interaction points."""
@@ -178,6 +173,11 @@ class State(Struct, eq=False, kw_only=True):
     @property
     def ledger(self) -> StageLedger:
         return self.stages[self.stage.name]
+
+    @property
+    def is_changing_world(self) -> bool:
+        """Whether a call has started and has no result yet."""
+        return bool(self.batch and self.batch.started - self.batch.finished.keys())
 
     @property
     def can_step(self) -> bool:
